@@ -1,0 +1,15 @@
+"""World in World for ComfyUI. Nothing is imported here, so that tools can read this folder without the host."""
+
+from typing import Any
+
+
+async def comfy_entrypoint() -> Any:
+    import logging
+
+    try:
+        from .nodes import WiWExtension
+    except Exception:
+        # The host would log this without its traceback.
+        logging.exception("World in World did not load. Install its requirements.txt into ComfyUI's Python.")
+        raise
+    return WiWExtension()

@@ -1,0 +1,67 @@
+import pytest
+import torch
+
+from support import golden
+from wiw_core.backbone.checkpoint import load_model
+from wiw_core.backbone.config import LINGBOT_1_3B, LINGBOT_14B
+from wiw_core.backbone.transformer import Transformer
+from wiw_core.sampling.attention import KeyBlock, Keys, Routes, attend, select
+from wiw_core.sampling.store import Placement, Region, Store
+from wiw_core.sampling.sweep import CameraTerms, Pass, Sweeper, Text
+
+
+@pytest.mark.parametrize(
+    ("config", "tensors", "parameters"), [(LINGBOT_14B, 1421, 18_544_332_864), (LINGBOT_1_3B, 1071, 1_709_502_016)]
+)
+def test_released_sizes(config, tensors, parameters):
+    state = Transformer(config).state_dict()
+    assert all(tensor.is_meta for tensor in state.values())
+    assert len(state) == tensors
+    assert sum(tensor.numel() for tensor in state.values()) == parameters
+
+
+@pytest.mark.parametrize("name", ["05_forward", "05_forward_1.3b_layout"])
+@torch.inference_mode()
+def test_forward(name, device):
+    tensors, settings = golden.load(name)
+    model = load_model(golden.checkpoint(settings), device=device)
+    latents, count = tensors["x_a"].shape[1], tensors["x_a"][0].numel() // 4
+    store = Store(model.config, {"history": Region(count)}, torch.float32, device, Placement())
+    sweeper, text = Sweeper(model, store, device, lambda: None), Text(model, tensors["context"], device)
+
+    def make(x, timestep, start, keep=None):
+        span = slice(start, start + latents)
+        camera = CameraTerms(range(latents), model.embed_camera(tensors["plucker"][:, span].to(device)), stored=False)
+
+        def with_history(layer, q, own):
+            return attend(q, [Keys(*layer.read("history", count).unbind(1)), own] if start else [own])
+
+        x = torch.cat((x, tensors["y"][:, span])).to(device)
+        return Pass(x, timestep, torch.arange(span.start, span.stop), text, camera, with_history, keep)
+
+    golden.assert_matches(sweeper.run([make(tensors["x_a"], settings["t_a"], 0)], {}), tensors["flow_a"], settings)
+    commit = make(tensors["x_a"], 0, 0, lambda layer, own: layer.write("history", 0, own.k, own.v))
+    flow = sweeper.run([commit, make(tensors["x_b"], settings["t_b"], latents)], {})
+    golden.assert_matches(flow, tensors["flow_b"], settings)
+    if "a.cache_k" in tensors:
+        k, v = torch.stack([home["history"] for home in store.homes]).unbind(2)
+        golden.assert_matches(k, tensors["a.cache_k"], settings)
+        golden.assert_matches(v, tensors["a.cache_v"], settings)
+
+
+@pytest.mark.parametrize("parts", ["native", "warp", "warp_ewa", "cgar", "warp_cgar", "warp_ewa_cgar"])
+def test_attention(parts, device):
+    stored, settings = golden.load("07_attention")
+    tensors = {name: tensor.to(device) for name, tensor in stored.items()}
+    blocks, routes = [], None
+    if "warp" in parts:
+        selection = select(stored["warp_weights"], device, torch.float32)
+        keys = selection.split(tensors["k_warp"][selection.tokens], tensors["v_warp"][selection.tokens])
+        blocks.append(KeyBlock(keys, settings["ewa_w"] if "ewa" in parts else 0.0))
+    if "cgar" in parts:
+        queries = (tensors["links"] >= 0).nonzero()[:, 0]
+        rows = tensors["links"][queries]
+        log_weight = torch.full((len(rows),), settings["cgar_gamma"], device=device).log()
+        routes = Routes(queries, Keys(tensors["k_source"][rows], tensors["v_source"][rows], log_weight))
+    out = attend(tensors["q"], [Keys(tensors["k_native"], tensors["v_native"])], blocks, routes)
+    golden.assert_matches(out, stored[f"out.{parts}"], settings)

@@ -1,0 +1,39 @@
+import pytest
+import torch
+
+from support import golden
+from wiw_core.backbone.checkpoint import load_model
+from wiw_core.sampling.rollout import rollout
+from wiw_core.sampling.store import Placement
+
+WIW, SETTINGS = golden.load("08_rollout_wiw")
+PLACEMENTS = pytest.mark.parametrize(
+    "placement", [Placement(), Placement(streamed_layers=99, pinned_bytes=2**20)], ids=["resident", "streamed"]
+)
+
+
+def generate(job, settings, device, placement, dtype=torch.float32):
+    model = load_model(golden.checkpoint(settings), dtype, device)
+    return torch.cat(list(rollout(model, job, device, placement)), dim=1)
+
+
+@PLACEMENTS
+def test_plain(device, placement):
+    tensors, settings = golden.load("06_rollout_plain")
+    job = golden.plain_job(tensors, settings)
+    golden.assert_matches(job.camera.steps, tensors["relative_poses"], settings)
+    golden.assert_matches(generate(job, settings, device, placement), tensors["latents"], settings)
+
+
+@PLACEMENTS
+@pytest.mark.parametrize("run", SETTINGS["runs"])
+def test_with_evidence(run, device, placement):
+    latents = generate(golden.wiw_job(WIW, SETTINGS, run), SETTINGS, device, placement)
+    golden.assert_matches(latents, WIW[f"latents.{run}"], SETTINGS)
+
+
+def test_bf16_stays_close(device):
+    run = list(SETTINGS["runs"])[-1]
+    latents = generate(golden.wiw_job(WIW, SETTINGS, run), SETTINGS, device, Placement(), torch.bfloat16)
+    expected = WIW[f"latents.{run}"]
+    assert (latents - expected).norm() / expected.norm() < 2e-2

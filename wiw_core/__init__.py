@@ -1,0 +1,8 @@
+"""World in World without ComfyUI: tensors in, tensors out."""
+
+from .camera.camera import Camera
+from .render.view import View
+from .render.warp import warp
+from .scene.scene import Scene
+
+__all__ = ["Camera", "Scene", "View", "warp"]

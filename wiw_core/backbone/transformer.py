@@ -1,0 +1,76 @@
+"""The transformer's weights, its input embeddings and its head. `sampling.sweep` runs the layers."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from einops import rearrange
+from torch import Tensor, nn
+
+from ..grid import LATENT_CHANNELS
+from . import plain_ops
+from .block import Block, modulated_norm
+from .config import CAMERA_FEATURES, INPUT_CHANNELS, TIME_FEATURES, Config
+
+
+class Head(nn.Module):
+    def __init__(self, width: int, ops: Any, **factory: Any) -> None:
+        super().__init__()
+        self.modulation = nn.Parameter(torch.empty(1, 2, width, **factory))
+        self.head = ops.Linear(width, 4 * LATENT_CHANNELS, **factory)
+
+    def forward(self, x: Tensor, time: Tensor, rows: int, columns: int) -> Tensor:
+        """The flow [16, latents, h, w] from the last layer's tokens [tokens, width], all in fp32."""
+        shift, scale = self.modulation[0].to(time, non_blocking=True) + time
+        patches = self.head(modulated_norm(x, shift, scale, torch.float32))
+        return rearrange(patches, "(g i j) (a b c) -> c g (i a) (j b)", i=rows, j=columns, a=2, b=2)
+
+
+class Transformer(nn.Module):
+    """Built without storage; `checkpoint.load_weights` gives it its tensors. Names are the released checkpoints'.
+
+    `ops` supplies Linear, Conv3d, LayerNorm and RMSNorm classes that cast their weights to the input.
+    `block_ops` may replace it inside the layers, where weights can be quantised.
+    """
+
+    def __init__(
+        self, config: Config, ops: Any = plain_ops, dtype: torch.dtype = torch.float32, block_ops: Any = None
+    ) -> None:
+        super().__init__()
+        self.config = config
+        self.compute_dtype = dtype
+        width, factory = config.width, {"dtype": dtype}
+        with torch.device("meta"):
+            self.patch_embedding = ops.Conv3d(INPUT_CHANNELS, width, (1, 2, 2), stride=(1, 2, 2), **factory)
+            self.patch_embedding_wancamctrl = ops.Linear(CAMERA_FEATURES, width, **factory)
+            self.c2ws_hidden_states_layer1 = ops.Linear(width, width, **factory)
+            self.c2ws_hidden_states_layer2 = ops.Linear(width, width, **factory)
+            self.text_embedding = nn.Sequential(
+                ops.Linear(config.text_width, width, **factory),
+                nn.GELU(approximate="tanh"),
+                ops.Linear(width, width, **factory),
+            )
+            self.time_embedding = nn.Sequential(
+                ops.Linear(TIME_FEATURES, width, **factory), nn.SiLU(), ops.Linear(width, width, **factory)
+            )
+            self.time_projection = nn.Sequential(nn.SiLU(), ops.Linear(width, 6 * width, **factory))
+            self.blocks = nn.ModuleList(Block(config, block_ops or ops, **factory) for _ in range(config.layers))
+            self.head = Head(width, ops, **factory)
+
+    def embed_latents(self, x: Tensor) -> Tensor:
+        """[passes, 36, latents, h, w] → the fp32 residual stream [passes, tokens, width]."""
+        tokens = rearrange(self.patch_embedding(x.to(self.compute_dtype)), "p d g i j -> p (g i j) d")
+        return tokens.contiguous().float()
+
+    def embed_camera(self, rays: Tensor) -> Tensor:
+        """Π [384, latents, h, w] → camera tokens [tokens, width]."""
+        patches = rearrange(rays.to(self.compute_dtype), "c g (i a) (j b) -> (g i j) (c a b)", a=2, b=2)
+        tokens = self.patch_embedding_wancamctrl(patches)
+        return tokens + self.c2ws_hidden_states_layer2(F.silu(self.c2ws_hidden_states_layer1(tokens)))
+
+    def embed_time(self, timestep: int, device: torch.device) -> tuple[Tensor, Tensor]:
+        """The head's time vector [width] and the layers' projection of it [6, width], in fp32."""
+        half = TIME_FEATURES // 2
+        angles = timestep * 10000.0 ** (-torch.arange(half).double() / half)
+        time = self.time_embedding(torch.cat((angles.cos(), angles.sin())).float()[None].to(device))
+        return time[0], self.time_projection(time).view(6, -1)

@@ -1,0 +1,1 @@
+"""Poses, lenses, moves and the steps that the model is told."""

@@ -1,0 +1,92 @@
+"""A camera path: OpenCV axes (x right, y down, z forward), camera-to-world, pixel centres at +0.5."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..checks import require_shape
+from ..grid import Size
+
+DEFAULT_FOV_DEGREES = 60.0  # across the longer side: about a 31 mm lens on full frame
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Camera:
+    """For each output frame: a pose, a lens and the source frame that it shows. Held in fp32 on the CPU."""
+
+    c2w: Tensor  # [N, 4, 4]
+    intrinsics: Tensor  # [N, 4]: fx, fy, cx, cy in pixels of `size`
+    size: Size
+    time: Tensor  # [N], in source frames
+    locked: bool  # the source camera's own motion is no part of this path
+
+    def __init__(
+        self, c2w: Tensor, intrinsics: Tensor, size: Size, time: Tensor | None = None, locked: bool = False
+    ) -> None:
+        c2w, intrinsics, time = (
+            torch.as_tensor(value).detach().to("cpu", torch.float32)
+            for value in (c2w, intrinsics, torch.arange(len(c2w)) if time is None else time)
+        )
+        require_shape("A camera's c2w", c2w.shape, ("N", 4, 4))
+        require_shape("A camera's intrinsics", intrinsics.shape, (len(c2w), 4))
+        require_shape("A camera's time", time.shape, (len(c2w),))
+        if len(size) != 2 or min(size) < 1:
+            raise ValueError(f"A camera's size must be (width, height), both above zero, but is {size}.")
+        if not all(value.isfinite().all() for value in (c2w, intrinsics, time)):
+            raise ValueError("A camera's poses, lenses and times must be finite.")
+        if (intrinsics[:, :2] <= 0).any():
+            raise ValueError("A camera's focal lengths must be above zero.")
+        rotation = c2w[:, :3, :3]
+        if ((rotation.mT @ rotation - torch.eye(3)).abs() > 0.02).any() or (rotation.det() < 0).any():
+            raise ValueError("A camera's poses must be rotations and translations, with no scale or mirroring.")
+        size = (int(size[0]), int(size[1]))
+        self.__dict__.update(c2w=c2w, intrinsics=intrinsics, size=size, time=time, locked=locked)
+
+    def __len__(self) -> int:
+        return len(self.c2w)
+
+    def __getitem__(self, frames: slice | Tensor | Sequence[int]) -> "Camera":
+        return Camera(self.c2w[frames], self.intrinsics[frames], self.size, self.time[frames], self.locked)
+
+    def resized(self, size: Size) -> "Camera":
+        """The same view on another grid of pixels."""
+        scale = torch.tensor([size[0] / self.size[0], size[1] / self.size[1]] * 2, dtype=torch.float64)
+        return dataclasses.replace(self, intrinsics=self.intrinsics * scale, size=size)
+
+    def matches(self, other: "Camera") -> bool:
+        """Whether both show the same thing, whatever their sizes."""
+        if len(other) != len(self):
+            return False
+        other = other.resized(self.size)
+        return all(
+            torch.allclose(getattr(self, name), getattr(other, name), atol=1e-5)
+            for name in ("c2w", "intrinsics", "time")
+        )
+
+
+def lens(size: Size, fov_x_degrees: float | None = None) -> Tensor:
+    """Centred intrinsics [4] with square pixels."""
+    across, degrees = (size[0], fov_x_degrees) if fov_x_degrees else (max(size), DEFAULT_FOV_DEGREES)
+    if not 0 < degrees < 180:
+        raise ValueError(f"A field of view must be between 0 and 180 degrees, but is {degrees}.")
+    focal = across / 2 / math.tan(math.radians(degrees) / 2)
+    return torch.tensor([focal, focal, size[0] / 2, size[1] / 2])
+
+
+def still_camera(frames: int, intrinsics: Tensor, size: Size) -> Camera:
+    return Camera(torch.eye(4).repeat(frames, 1, 1), intrinsics.expand(frames, 4), size)
+
+
+def lift(u: Tensor, v: Tensor, depth: Tensor, intrinsics: Tensor) -> Tensor:
+    """Camera-space points [..., 3] at pixel positions and z-depths. `intrinsics` [..., 4] broadcasts against them."""
+    fx, fy, cx, cy = intrinsics.unbind(-1)
+    return torch.stack(torch.broadcast_tensors((u - cx) / fx * depth, (v - cy) / fy * depth, depth), dim=-1)
+
+
+def project(points: Tensor, intrinsics: Tensor) -> Tensor:
+    """Pixel positions [..., 2] of camera-space points [..., 3]."""
+    return points[..., :2] / points[..., 2:] * intrinsics[..., :2] + intrinsics[..., 2:]

@@ -1,0 +1,51 @@
+"""Rigid transforms [..., 4, 4]."""
+
+import numpy as np
+import torch
+from scipy.spatial.transform import Rotation
+from torch import Tensor
+
+
+def pose(rotation: Tensor, position: Tensor) -> Tensor:
+    matrix = torch.eye(4, dtype=rotation.dtype).repeat(*rotation.shape[:-2], 1, 1)
+    matrix[..., :3, :3], matrix[..., :3, 3] = rotation, position
+    return matrix
+
+
+def between(first: Tensor, second: Tensor) -> Tensor:
+    """first⁻¹ · second in fp64: `second` as seen from `first`."""
+    return torch.linalg.inv(first.double()) @ second.double()
+
+
+def transform(matrix: Tensor, points: Tensor) -> Tensor:
+    """Apply [..., 4, 4] to points [..., P, 3]."""
+    matrix = matrix.to(points)
+    return points @ matrix[..., :3, :3].mT + matrix[..., None, :3, 3]
+
+
+def from_rotvec(rotvec: Tensor) -> Tensor:
+    """Rotation matrices [N, 3, 3] in fp64, from axes scaled by angles in radians [N, 3]."""
+    return torch.from_numpy(Rotation.from_rotvec(np.array(rotvec.double().numpy())).as_matrix())
+
+
+def to_rotvec(matrix: Tensor) -> Tensor:
+    return torch.from_numpy(Rotation.from_matrix(np.array(matrix[..., :3, :3].double().numpy())).as_rotvec())
+
+
+def blend(first: Tensor, second: Tensor, share: Tensor) -> Tensor:
+    """Poses `share` [N] of the way from `first` to `second`: a straight line, and the shortest arc."""
+    first, second, share = first.double(), second.double(), share.double()[:, None]
+    turn = from_rotvec(to_rotvec(between(first, second)) * share)
+    return pose(first[..., :3, :3] @ turn, first[..., :3, 3].lerp(second[..., :3, 3], share))
+
+
+def resample(poses: Tensor, count: int) -> Tensor:
+    """`count` poses evenly spaced from the first of `poses` to the last."""
+    position = torch.arange(count, dtype=torch.float64) * (len(poses) - 1) / max(count - 1, 1)
+    before = position.floor().long()
+    return blend(poses[before], poses[(before + 1).clamp(max=len(poses) - 1)], position - before)
+
+
+def mean_pose(poses: Tensor) -> Tensor:
+    rotation = Rotation.from_matrix(np.array(poses[:, :3, :3].double().numpy())).mean().as_matrix()
+    return pose(torch.from_numpy(rotation), poses[:, :3, 3].double().mean(0))

@@ -1,0 +1,61 @@
+"""A camera path as the model is told it: each latent's step from the one before."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..checks import require_shape
+from ..grid import Size
+from .camera import Camera
+from .poses import between, resample
+
+
+@dataclass(frozen=True, eq=False)
+class CameraSteps:
+    steps: Tensor  # Δ [latents, 4, 4], with translations divided by ρ
+    intrinsics: Tensor  # [latents, 4], in pixels of `size`
+    size: Size
+    rho: float  # the longest step of the whole path, in scene units; 0 if the camera only turns
+
+    def __post_init__(self) -> None:
+        require_shape("Camera steps", self.steps.shape, ("latents", 4, 4))
+        require_shape("The lenses of camera steps", self.intrinsics.shape, (len(self.steps), 4))
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __getitem__(self, latents: slice | list[int]) -> "CameraSteps":
+        return dataclasses.replace(self, steps=self.steps[latents], intrinsics=self.intrinsics[latents])
+
+    def _rows(self) -> list[list[float]]:
+        # Rounded far below what bf16 rays resolve, so that a still camera's rounding residue does not count as a move.
+        return torch.cat((self.steps.flatten(1), self.intrinsics), dim=1).double().round(decimals=9).tolist()
+
+    def matches(self, other: "CameraSteps") -> bool:
+        return self.size == other.size and self._rows() == other._rows()
+
+    def distinct(self) -> tuple["CameraSteps", list[int]]:
+        """The different steps, and for each latent which of them it has."""
+        rows = self._rows()
+        firsts = [rows.index(row) for row in rows]
+        kept = sorted(set(firsts))
+        return self[kept], [kept.index(first) for first in firsts]
+
+
+def camera_steps(camera: Camera, latents: int, negligible: float = 1e-6) -> CameraSteps:
+    """Steps between `latents` evenly spaced poses of `camera`.
+
+    The model sees translations scaled so that the longest is 1, which would turn any jitter into a full-size move.
+    So a path with no step longer than `negligible`, or that stays that close to one spot, has no translation.
+    """
+    poses = resample(camera.c2w, latents)
+    steps = between(torch.cat((poses[:1], poses[:-1])), poses)
+    positions = poses[:, :3, 3]
+    rho = float(steps[:, :3, 3].norm(dim=1).max())
+    if min(rho, float((positions - positions.mean(0)).norm(dim=1).max())) <= negligible:
+        rho = 0.0
+    steps[:, :3, 3] *= 1 / rho if rho else 0
+    frames = torch.linspace(0, len(camera) - 1, latents).round().long()
+    return CameraSteps(steps.float(), camera.intrinsics[frames], camera.size, rho)

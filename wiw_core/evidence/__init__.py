@@ -1,0 +1,1 @@
+"""What the sampler reads: evidence latents, their token support, and links to the source."""

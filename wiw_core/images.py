@@ -1,0 +1,97 @@
+"""Small operations on batches of images [N, H, W, C] and maps [N, H, W]."""
+
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .grid import Size
+
+
+def size_of(images: Tensor) -> Size:
+    return images.shape[2], images.shape[1]
+
+
+def within_area(size: Size, pixels: float) -> Size:
+    """`size`, scaled down to about `pixels` if it is larger."""
+    scale = min(1.0, (pixels / (size[0] * size[1])) ** 0.5)
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
+def as_float(images: Tensor) -> Tensor:
+    return images / 255 if images.dtype == torch.uint8 else images.float()
+
+
+def as_bytes(images: Tensor) -> Tensor:
+    return images if images.dtype == torch.uint8 else images.clamp(0, 1).mul_(255).round_().to(torch.uint8)
+
+
+def resize(images: Tensor, size: Size) -> Tensor:
+    """Antialiased bicubic, in the type given."""
+    if size_of(images) == size:
+        return images
+    direct = images.dtype == torch.uint8 and images.device.type == "cpu"  # torch has a fast path for these
+    planes = (images if direct else as_float(images)).permute(0, 3, 1, 2)
+    resized = F.interpolate(planes, size[::-1], mode="bicubic", antialias=True).permute(0, 2, 3, 1)
+    return as_bytes(resized) if images.dtype == torch.uint8 else resized.clamp_(0, 1).to(images.dtype)
+
+
+def pick(maps: Tensor, size: Size) -> Tensor:
+    """Resize by taking the nearest value, so that depth is never blended across an edge."""
+    if size_of(maps) == size:
+        return maps
+    rows, columns = (
+        ((torch.arange(new, device=maps.device) + 0.5) * (old / new)).long()
+        for new, old in zip(size[::-1], maps.shape[1:3])
+    )
+    return maps.index_select(1, rows).index_select(2, columns)
+
+
+def stretch(maps: Tensor, size: Size) -> Tensor:
+    """Bilinear resize of maps."""
+    return maps if size_of(maps) == size else F.interpolate(maps[:, None], size[::-1], mode="bilinear")[:, 0]
+
+
+def pixel_centres(size: Size, device: torch.device | str = "cpu") -> tuple[Tensor, Tensor]:
+    """u [W] and v [H, 1]."""
+    return torch.arange(size[0], device=device) + 0.5, torch.arange(size[1], device=device)[:, None] + 0.5
+
+
+def _spread(maps: Tensor, radius: int, choose: Callable[..., Tensor]) -> Tensor:
+    """A square minimum or maximum filter from shifted copies, which is many times faster than pooling on a CPU."""
+    for axis in (1, 2):
+        reach = 0
+        while reach < radius and (length := maps.shape[axis] - (shift := min(reach + 1, radius - reach))) > 0:
+            spread = maps.clone()
+            for to, source in ((0, shift), (shift, 0)):
+                part = spread.narrow(axis, to, length)
+                choose(part, maps.narrow(axis, source, length), out=part)
+            maps, reach = spread, reach + shift
+    return maps
+
+
+def dilate(maps: Tensor, radius: int) -> Tensor:
+    return _spread(maps, radius, torch.maximum)
+
+
+def erode(maps: Tensor, radius: int) -> Tensor:
+    return _spread(maps, radius, torch.minimum)
+
+
+def box_mean(maps: Tensor, radius: int, outside: float | None = None) -> Tensor:
+    """The mean over a square. Beyond the border is the value `outside`, or else the border's own."""
+    side, padding = 2 * radius + 1, (radius + 1, radius) * 2
+    sums = F.pad(maps, padding, mode="replicate") if outside is None else F.pad(maps, padding, value=outside)
+    for axis in (2, 1):
+        sums = sums.cumsum(axis)
+        length = sums.shape[axis] - side
+        sums = sums.narrow(axis, side, length) - sums.narrow(axis, 0, length)
+    return sums.div_(side * side)
+
+
+def sample(images: Tensor, u: Tensor, v: Tensor) -> Tensor:
+    """Bilinear colours [N, h, w, C] at positions [N, h, w] given as shares of the width and height."""
+    grid = torch.stack((u, v), dim=-1).mul_(2).sub_(1)
+    planes = F.grid_sample(images.permute(0, 3, 1, 2), grid, padding_mode="border", align_corners=False)
+    return planes.permute(0, 2, 3, 1)

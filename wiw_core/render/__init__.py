@@ -1,0 +1,1 @@
+"""Render a scene as another camera sees it."""

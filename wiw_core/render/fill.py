@@ -1,0 +1,84 @@
+"""Fill holes from the background side. What a nearer object uncovers belongs to what lies behind it."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..images import pick, size_of, stretch, within_area
+from .view import Picture
+
+FILL_PIXELS = 2**17  # large holes are filled at about this resolution, since their fill has no detail
+INSET = 2  # pixels back from a hole's rim, where colours are still mixed with the occluder's
+EMPTY_GREY = 0.5
+
+
+def _neighbours(known: Tensor, holes: Tensor) -> tuple[Tensor, Tensor]:
+    """For each hole pixel, the flat index of the nearest known pixel in four directions and its distance, [4, holes].
+
+    The distance is infinite where there is none.
+    """
+    height, width = known.shape[1:]
+    indices, distances = [], []
+    for lines, stride in ((known, 1), (known.mT, width)):
+        length = lines.shape[2]
+        line = holes // width if stride == 1 else holes // (height * width) * width + holes % width
+        place = holes // stride % length
+        # Each hole pixel lies between two neighbours in the sorted list of known pixels.
+        marks = F.pad(lines.flatten().nonzero()[:, 0], (1, 1), value=-1)
+        after = lines.flatten().cumsum(0)[line * length + place] + 1
+        for found in (marks[after - 1], marks[after]):
+            exists = (found >= 0) & (found // length == line)
+            step = (found % length - place) * exists
+            inset = step + ((place + step + INSET * step.sign()).clamp(0, length - 1) - place - step)
+            indices.append(holes + stride * torch.where(known.flatten()[holes + stride * inset], inset, step))
+            distances.append(torch.where(exists, step.abs(), torch.inf))
+    return torch.stack(indices), torch.stack(distances)
+
+
+def fill_from_behind(values: Tensor, known: Tensor, nearness: Tensor) -> Tensor:
+    """Fill `values` [N, H, W, C] where not `known` from the farthest of the surrounding pixels.
+
+    `nearness` [N, H, W] is inverse depth. A frame with nothing known is left as it is.
+    """
+    table = torch.cat((values, nearness[..., None]), dim=-1).flatten(0, 2)
+    known = known.clone(memory_format=torch.contiguous_format)
+    for _ in range(2):  # a hole with nothing in its row or column is reached the second time
+        holes = (~known).flatten().nonzero()[:, 0]
+        if not len(holes):
+            break
+        indices, distances = _neighbours(known, holes)
+        found = table[indices]
+        near = found[..., -1].masked_fill(distances.isinf(), torch.inf)
+        # Compare across the hole, left with right and above with below, so that a floor's own slope does not count.
+        farthest = near.view(2, 2, -1).amin(1).repeat_interleave(2, dim=0)
+        across = ((farthest + 1e-12) / (near + 1e-12)) ** 16
+        overall = ((near.amin(0) + 1e-12) / (near + 1e-12)).clamp(min=0.2) ** 3
+        weights = (across * overall / distances).nan_to_num(0)
+        total = weights.sum(0)
+        reached = total > 0
+        table[holes[reached]] = ((found * weights[..., None]).sum(0) / total[:, None])[reached]
+        known.view(-1)[holes[reached]] = True
+    return table[:, :-1].view(values.shape)
+
+
+def _softened(rgb: Tensor, hole: Tensor, cell: int) -> Tensor:
+    """Blur the fill's streaks, using filled pixels only."""
+    planes = torch.cat((rgb * hole[..., None], hole[..., None].float()), dim=-1).permute(0, 3, 1, 2)
+    coarse = F.avg_pool2d(F.avg_pool2d(planes, cell, ceil_mode=True), 3, 1, 1, count_include_pad=False)
+    smooth = F.interpolate(coarse, rgb.shape[1:3], mode="bilinear").permute(0, 2, 3, 1)
+    share = smooth[..., 3:]
+    return rgb.lerp(smooth[..., :3] / share.clamp(min=1e-6), hole[..., None] * (2 * share).clamp(max=1))
+
+
+def filled(picture: Picture) -> Tensor:
+    """The picture's colours [n, H, W, 3] with no holes."""
+    known = picture.support > 0
+    if known.all():
+        return picture.rgb
+    size = size_of(known)
+    small = within_area(size, FILL_PIXELS)
+    rgb, seen, depth = (pick(tensor, small) for tensor in (picture.rgb, known, picture.depth))
+    rgb = fill_from_behind(rgb.masked_fill(~seen[..., None], EMPTY_GREY), seen, torch.where(seen, 1 / depth, 0))
+    planes = _softened(rgb, ~seen, cell=max(1, max(small) // 100)).permute(0, 3, 1, 2)
+    fill = stretch(planes.flatten(0, 1), size).unflatten(0, (-1, 3)).permute(0, 2, 3, 1)
+    return torch.where(known[..., None], picture.rgb, fill)

@@ -1,0 +1,60 @@
+"""What a camera sees of some evidence (paper eq. 2 and 3), rendered on demand."""
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..camera.camera import Camera
+
+BATCH_PIXELS = {"cpu": 2**19, "cuda": 2**22}  # a CPU does best within its cache; a GPU wants more at once
+
+
+class Picture(NamedTuple):
+    rgb: Tensor  # [n, H, W, 3] in 0..1; black where there is no support
+    support: Tensor  # [n, H, W], from 0 (no evidence) to 1
+    depth: Tensor  # [n, H, W] along z; 0 where there is no support, inf for sky
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    camera: Camera
+    render: Callable[[range], Picture]  # those frames of `camera`, on `device`
+    device: torch.device
+    is_warp: bool = True  # the scene itself, rather than one thing in it
+
+    def pictures(self, frames: range | None = None) -> Iterator[Picture]:
+        """The frames in order, a few at a time, so that memory does not grow with their number."""
+        frames = range(len(self.camera)) if frames is None else frames
+        budget = BATCH_PIXELS.get(self.device.type, BATCH_PIXELS["cpu"])
+        batch = max(1, budget // (self.camera.size[0] * self.camera.size[1]))
+        for start in range(0, len(frames), batch):
+            yield self.render(frames[start : start + batch])
+
+    def picture(self, frames: range | None = None) -> Picture:
+        """Those frames, or all, on the CPU."""
+        parts = [[tensor.cpu() for tensor in picture] for picture in self.pictures(frames)]
+        return Picture(*(torch.cat(tensors) for tensors in zip(*parts)))
+
+    @functools.cached_property
+    def _whole(self) -> Picture:
+        return self.picture()
+
+    @property
+    def rgb(self) -> Tensor:
+        return self._whole.rgb
+
+    @property
+    def support(self) -> Tensor:
+        return self._whole.support
+
+    @property
+    def depth(self) -> Tensor:
+        return self._whole.depth
+
+
+def default_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")

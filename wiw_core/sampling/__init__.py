@@ -1,0 +1,1 @@
+"""Evidence attention, the K/V store, the schedule and the rollout."""

@@ -1,0 +1,176 @@
+"""The passes of one chunk: its evidence passes, its four steps and its commit."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..backbone.conditioning import camera_rays
+from ..camera.steps import CameraSteps
+from ..evidence.evidence import Evidence
+from .attention import KeyBlock, Keys, Routes, Selection, attend, select, selection_rows
+from .job import FIRST_ROUTED_CHUNK, Job
+from .store import Layer, Region
+from .sweep import CAMERA, CameraTerms, Pass, Sweeper, Text
+
+HISTORY, SOURCE = "history", "source"
+
+
+def _evidence_region(number: int) -> str:
+    return f"evidence {number}"
+
+
+def regions(job: Job, packed: bool) -> dict[str, Region]:
+    """What each layer stores during `job`."""
+    tokens = job.window.chunk * job.tokens_per_latent
+    history = job.window.held(len(job.camera) - job.window.chunk) * job.tokens_per_latent
+    found = {HISTORY: Region(history, packed), CAMERA: Region(tokens)}
+    found |= {_evidence_region(n): Region(selection_rows(tokens), packed) for n in range(len(job.evidence))}
+    if job.guidance.correspondences is not None:
+        found[SOURCE] = Region(tokens, packed)
+    return found
+
+
+class Attached(NamedTuple):
+    evidence: Evidence
+    region: str
+    selection: Selection
+
+
+class Linked(NamedTuple):
+    latents: Tensor
+    queries: Tensor
+    tokens: Tensor
+    log_weight: Tensor
+
+
+def _keep_tokens(region: str, tokens: Tensor, layer: Layer, own: Keys) -> None:
+    layer.write(region, 0, own.k[tokens], own.v[tokens])
+
+
+class Chunk:
+    def __init__(self, sweeper: Sweeper, job: Job, number: int, previous: "Chunk | None", sage: bool) -> None:
+        model, device = sweeper.model, sweeper.device
+        self.sweeper, self.job, self.sage = sweeper, job, sage
+        self.span = job.span(number)
+        self.condition = job.condition[:, self.span].to(device)
+        self.times = torch.arange(self.span.start, self.span.stop)
+        self.history_rows = job.window.held(self.span.start) * job.tokens_per_latent
+
+        self.prompt = job.prompts[number]
+        same_prompt = previous is not None and previous.prompt is self.prompt
+        self.text: Text = previous.text if previous and same_prompt else Text(model, self.prompt, device)
+
+        self.steps = job.camera[self.span]
+        same_camera = previous is not None and previous.steps.matches(self.steps)
+        self.new_camera: CameraTerms = previous.camera if previous and same_camera else self._camera_terms(self.steps)
+        self.camera: CameraTerms = dataclasses.replace(self.new_camera, tokens=None)
+
+        self.attached = [
+            Attached(evidence, _evidence_region(n), select(support, device, model.compute_dtype))
+            for n, evidence in enumerate(job.evidence)
+            if (support := evidence.usable_support(self.span).flatten()).any()
+        ]
+        self.linked = self._links() if number >= FIRST_ROUTED_CHUNK else None
+
+    def _camera_terms(self, steps: CameraSteps, stored: bool = True) -> CameraTerms:
+        distinct, order = steps.distinct()
+        device = self.sweeper.device
+        rays = camera_rays(distinct.steps.float().to(device), distinct.intrinsics.float().to(device), steps.size)
+        return CameraTerms(order, self.sweeper.model.embed_camera(rays), stored)
+
+    def _links(self) -> Linked | None:
+        guidance = self.job.guidance
+        links = guidance.correspondences
+        if links is None or guidance.cgar <= 0 or not any(each.evidence.enables_routing for each in self.attached):
+            return None
+        queries, tokens, weights = links.within(self.span)
+        if not len(queries):
+            return None
+        on_device = (tensor.to(self.sweeper.device) for tensor in (queries, tokens, (guidance.cgar * weights).log()))
+        return Linked(links.latents, *on_device)
+
+    def _input(self, latents: Tensor) -> Tensor:
+        return torch.cat((latents.to(self.condition), self.condition))
+
+    def _native(self, layer: Layer, own: Keys) -> list[Keys]:
+        return [Keys(*layer.read(HISTORY, self.history_rows).unbind(1)), own] if self.history_rows else [own]
+
+    def _active(self, step: int) -> list[Attached]:
+        return [each for each in self.attached if step in each.evidence.steps]
+
+    def evidence_passes(self) -> list[Pass]:
+        """A clean pass for each block, which attends to itself alone and keeps the keys that will be read."""
+
+        def clean(latents: Tensor, times: Tensor, camera: CameraTerms, region: str, tokens: Tensor) -> Pass:
+            return Pass(
+                self._input(latents[:, self.span]),
+                0,
+                times,
+                self.text,
+                camera,
+                lambda _, q, own: attend(q, [own], sage=self.sage),
+                functools.partial(_keep_tokens, region, tokens),
+            )
+
+        passes = []
+        for evidence, region, selection in self.attached:
+            steps = evidence.camera[self.span]
+            camera = self.new_camera if steps.matches(self.steps) else self._camera_terms(steps, stored=False)
+            times = self.times if evidence.times is None else evidence.times[self.span]
+            passes.append(clean(evidence.latents, times, camera, region, selection.tokens))
+        if self.linked:
+            passes.append(clean(self.linked.latents, self.times, self.new_camera, SOURCE, self.linked.tokens))
+        return passes
+
+    def step_pass(self, x: Tensor, step: int, timestep: int) -> Pass:
+        def with_evidence(layer: Layer, q: Tensor, own: Keys) -> Tensor:
+            blocks = [
+                KeyBlock(
+                    selection.split(*layer.read(region, len(selection.tokens)).unbind(1)),
+                    self.job.guidance.strength(evidence, step),
+                )
+                for evidence, region, selection in self._active(step)
+            ]
+            routes = None
+            if self.linked:
+                k, v = layer.read(SOURCE, len(self.linked.queries)).unbind(1)
+                routes = Routes(self.linked.queries, Keys(k, v, self.linked.log_weight))
+            return attend(q, self._native(layer, own), blocks, routes, self.sage)
+
+        camera = self.camera if step else self.new_camera
+        return Pass(self._input(x), timestep, self.times, self.text, camera, with_evidence)
+
+    def commit_pass(self, clean: Tensor) -> Pass:
+        """The pass that puts the finished chunk into the history. It reads no evidence."""
+        tokens = self.job.tokens_per_latent
+
+        def keep(layer: Layer, own: Keys) -> None:
+            for latent, slot in self.job.window.slots(self.span.start):
+                rows = slice(latent * tokens, (latent + 1) * tokens)
+                layer.write(HISTORY, slot * tokens, own.k[rows], own.v[rows])
+
+        def natively(layer: Layer, q: Tensor, own: Keys) -> Tensor:
+            return attend(q, self._native(layer, own), sage=self.sage)
+
+        return Pass(self._input(clean), 0, self.times, self.text, self.camera, natively, keep)
+
+    def reads(self, step: int | None = None) -> dict[str, int]:
+        """The stored rows that a step after the first reads, or with no step, the commit."""
+        rows = {HISTORY: self.history_rows, CAMERA: (max(self.camera.order) + 1) * self.job.tokens_per_latent}
+        if step is not None:
+            rows |= {each.region: len(each.selection.tokens) for each in self._active(step)}
+            if self.linked:
+                rows[SOURCE] = len(self.linked.queries)
+        return rows
+
+
+def opening_sweep(chunk: Chunk, finished: tuple[Chunk, Tensor] | None) -> tuple[Sequence[Pass], dict[str, int]]:
+    """What shares a sweep with a chunk's first step: the last chunk's commit, and this one's evidence passes."""
+    if finished is None:
+        return chunk.evidence_passes(), {}
+    previous, clean = finished
+    return [previous.commit_pass(clean), *chunk.evidence_passes()], previous.reads()

@@ -1,0 +1,111 @@
+"""Fused attention that also returns its log-sum-exp, on the fastest kernel that the device really has."""
+
+import functools
+import logging
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..fused import agrees, seconds
+
+log = logging.getLogger(__name__)
+aten = torch.ops.aten
+
+ALIGNMENT = 16  # a biased call needs a multiple of this many keys
+ABSENT = -1e4  # the bias of a key that only pads. Finite, because kernels disagree about rows with every key masked
+
+
+class Partial(NamedTuple):
+    """The answer of one set of keys, and what is needed to merge it with others."""
+
+    out: Tensor  # [queries, heads, head size]
+    lse: Tensor  # [queries, heads], fp32: log of the summed attention mass
+
+
+# q, k, v [1, heads, tokens, head size] and a bias [1, heads, queries, keys] or None → (out, lse, ...)
+Kernel = Callable[[Tensor, Tensor, Tensor, Tensor | None], tuple[Tensor, ...]]
+
+
+def _cpu(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> tuple[Tensor, ...]:
+    return aten._scaled_dot_product_flash_attention_for_cpu(q, k, v, attn_mask=bias)
+
+
+def _flash(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> tuple[Tensor, ...]:
+    return aten._scaled_dot_product_flash_attention(q, k, v)
+
+
+def _cudnn(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> tuple[Tensor, ...]:
+    return aten._scaled_dot_product_cudnn_attention(q, k, v, bias, True)
+
+
+def _efficient(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> tuple[Tensor, ...]:
+    return aten._scaled_dot_product_efficient_attention(q, k, v, bias, True)
+
+
+def _sage(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> tuple[Tensor, ...]:
+    from sageattention import sageattn
+
+    return sageattn(q, k, v, tensor_layout="HND", return_lse=True)
+
+
+def run(kernel: Kernel, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = None) -> Partial:
+    """Call a kernel on tensors [tokens, heads, head size], with an optional bias [keys] on every logit of a key."""
+    queries, heads, _ = q.shape
+    spread = None if bias is None else bias.expand(1, heads, queries, -1)
+    out, lse = kernel(q.transpose(0, 1)[None], k.transpose(0, 1)[None], v.transpose(0, 1)[None], spread)[:2]
+    # One kernel pads the log-sum-exp along the queries, another gives it a trailing axis.
+    return Partial(out[0].transpose(0, 1), lse.reshape(heads, -1)[:, :queries].T)
+
+
+def _sample(queries: int, keys: int, heads: int, like: Tensor, biased: bool) -> tuple[Tensor, ...]:
+    """Random arguments, strided as the K/V store strides them."""
+    generator = torch.Generator().manual_seed(0)
+    q = torch.randn(queries, heads, like.shape[-1], generator=generator).to(like)
+    k, v = torch.randn(keys, 2, heads, like.shape[-1], generator=generator).to(like).unbind(1)
+    bias = -2 * torch.rand(keys, generator=generator)
+    bias[keys // 3 :] = ABSENT
+    return (q, k, v, bias.to(like)) if biased else (q, k, v)
+
+
+def _is_right(kernel: Kernel, like: Tensor, biased: bool, lossy: bool) -> bool:
+    """Run a tiny call against a plain softmax. Operators can be declared and yet absent, so nothing else is trusted."""
+    arguments = _sample(45, 25 * ALIGNMENT if biased else 389, 2, like, biased)
+    q, k, v, *bias = (tensor.cpu().double() for tensor in arguments)
+    logits = torch.einsum("qhd,khd->qhk", q, k) / q.shape[-1] ** 0.5 + sum(bias)
+    try:
+        out, lse = (tensor.cpu() for tensor in run(kernel, *arguments))
+    except torch.OutOfMemoryError:
+        raise
+    except (RuntimeError, ImportError, AttributeError, AssertionError, TypeError) as error:
+        log.debug("Attention kernel %s is not available: %s", kernel.__name__, error)
+        return False
+    rounding = torch.float8_e4m3fn if lossy else like.dtype
+    expected = torch.einsum("qhk,khd->qhd", logits.softmax(-1), v)
+    return agrees(out, expected, rounding) and agrees(
+        (lse - logits.logsumexp(-1)).exp(), torch.ones_like(lse), rounding
+    )
+
+
+@functools.cache
+def best_kernel(device: torch.device, dtype: torch.dtype, head_size: int, biased: bool, sage: bool = False) -> Kernel:
+    if device.type == "meta":
+        return _efficient
+    like = torch.empty(head_size, device=device, dtype=dtype)
+    if sage and not biased:
+        if not _is_right(_sage, like, biased, lossy=True):
+            raise ValueError(
+                "SageAttention 2 is not installed or does not work on this device. Choose exact attention."
+            )
+        return _sage
+    candidates = [_cpu] if device.type == "cpu" else [_cudnn, _efficient] if biased else [_cudnn, _flash, _efficient]
+    working = [kernel for kernel in candidates if _is_right(kernel, like, biased, lossy=False)]
+    if not working:
+        raise ValueError(f"torch has no fused attention with log-sum-exp for {dtype} on {device}. Use CUDA or the CPU.")
+    if len(working) == 1:
+        return working[0]
+    arguments = _sample(4096, 4096, 12, like, biased)
+    times = [seconds(functools.partial(run, kernel, *arguments), device, repeats=5) for kernel in working]
+    # Near ties go to the first, so that the choice, and with it the rounding, is the same from run to run.
+    return next(kernel for kernel, time in zip(working, times) if time <= 1.1 * min(times))

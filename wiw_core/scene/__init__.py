@@ -1,0 +1,1 @@
+"""The source clip with its geometry, and the shot made from it."""

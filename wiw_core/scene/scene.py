@@ -1,0 +1,57 @@
+"""The source clip with its depth and its camera."""
+
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from ..camera.camera import Camera
+from ..checks import require_shape
+from ..grid import Size
+from ..images import as_float, resize
+from .playback import Playback
+from .video_reader import FileFrames
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """Depth and mask cover the same view as the frames, at any resolution."""
+
+    frames: Tensor | FileFrames  # [T, H, W, 3]: floats in 0..1, or bytes
+    depth: Tensor  # [T, h, w] along z; 0 is unknown and inf is sky
+    camera: Camera
+    playback: Playback = field(default_factory=Playback)
+    mask: Tensor | None = None  # [T, h, w]; true, or over 0.5, on the subject
+
+    def __post_init__(self) -> None:
+        require_shape("A scene's frames", self.frames.shape, ("T", "H", "W", 3))
+        require_shape("A scene's depth", self.depth.shape, (len(self), "H", "W"))
+        if self.mask is not None:
+            require_shape("A scene's mask", self.mask.shape, (len(self), "H", "W"))
+        size = (self.frames.shape[2], self.frames.shape[1])
+        if len(self.camera) != len(self) or self.camera.size != size:
+            raise ValueError(
+                f"A scene of {len(self)} frames at {size} needs a camera of that length and size, "
+                f"not {len(self.camera)} at {self.camera.size}."
+            )
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    @property
+    def size(self) -> Size:
+        return self.camera.size
+
+    def frames_shown(self, camera: Camera) -> Tensor:
+        """The source frame nearest to each of `camera`'s times."""
+        frames = (camera.time + 0.5).floor().long()
+        if frames.min() < 0 or frames.max() >= len(self):
+            raise ValueError(
+                f"The camera shows source frames {int(frames.min())} to {int(frames.max())}, "
+                f"but the scene has 0 to {len(self) - 1}. It was made for another clip."
+            )
+        return frames
+
+    def colours(self, frames: Tensor, size: Size, device: torch.device | str = "cpu") -> Tensor:
+        """Those frames as floats [n, H, W, 3] at `size`."""
+        return torch.cat([as_float(resize(self.frames[part].to(device), size)) for part in frames.split(4)])

@@ -1,0 +1,89 @@
+"""A scene and a camera, fitted to the model once."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..camera.camera import Camera
+from ..camera.poses import between, blend, to_rotvec
+from ..camera.steps import CameraSteps, camera_steps
+from ..checks import require_shape
+from ..grid import FRAMES_PER_LATENT, TOKEN_PIXELS, Size, frame_count, latent_count
+from ..limits import require_within_limits
+from .scene import Scene
+from .subject import near_depth
+
+WORKING_PIXELS = 832 * 464  # the area at which the authors run the model
+LONGEST_LEAD_IN = 48  # frames: three chunks of extra work at most
+NEGLIGIBLE_PIXELS = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Shot:
+    scene: Scene
+    camera: Camera  # as the artist made it: one pose for each delivered frame
+    working: Camera  # as the model runs it: the lead-in, the shot and the padding, at the working size
+    lead_in: int
+    image: Tensor  # [H, W, 3]: the source frame that the model starts from
+    steps: CameraSteps
+
+    def __post_init__(self) -> None:
+        require_shape("A shot's first image", self.image.shape, (*self.working.size[::-1], 3))
+        if len(self.working) != frame_count(len(self.steps)) or self.delivered.stop > len(self.working):
+            raise ValueError(f"{len(self.steps)} latents cannot hold a shot of {len(self.working)} frames.")
+
+    @property
+    def delivered(self) -> range:
+        """The frames of `working` that the artist gets."""
+        return range(self.lead_in, self.lead_in + len(self.camera))
+
+
+def working_size(size: Size, pixels: int = WORKING_PIXELS) -> Size:
+    """Whole tokens, near `pixels` in area and near the shape of `size`. The slight stretch is undone at the end."""
+    aspect, tokens = size[0] / size[1], pixels / TOKEN_PIXELS**2
+    columns, rows = (round(math.sqrt(tokens * ratio)) for ratio in (aspect, 1 / aspect))
+    best = min(
+        ((max(1, columns + i), max(1, rows + j)) for i in (-1, 0, 1) for j in (-1, 0, 1)),
+        key=lambda grid: abs(math.log(grid[0] / grid[1] / aspect)) + abs(math.log(grid[0] * grid[1] / tokens)),
+    )
+    return best[0] * TOKEN_PIXELS, best[1] * TOKEN_PIXELS
+
+
+def _picture_motion(first: Camera, second: Camera, near: float) -> Tensor:
+    """Roughly how many pixels the picture moves between the poses, [N, 3]: by turning, travelling and the lens."""
+    step, focal = between(first.c2w, second.c2w), second.intrinsics[:, 0]
+    change = (second.intrinsics - first.intrinsics).abs()
+    lens = (change[:, :2] / second.intrinsics[:, :2] * max(second.size) / 2 + change[:, 2:]).amax(1)
+    return torch.stack((to_rotvec(step).norm(dim=1) * focal, step[:, :3, 3].norm(dim=1) / near * focal, lens), dim=1)
+
+
+def _lead_in_length(source: Camera, camera: Camera, near: float) -> int:
+    """Frames from the source's pose to the camera's first, at no more than the shot's own top speed."""
+    gap = _picture_motion(source, camera[:1], near)[0]
+    if gap.sum() < NEGLIGIBLE_PIXELS:
+        return 0
+    speed = _picture_motion(camera[:-1], camera[1:], near).amax(0) if len(camera) > 1 else torch.zeros(3)
+    frames = float((gap / speed.clamp(min=NEGLIGIBLE_PIXELS)).max())
+    return min(LONGEST_LEAD_IN, math.ceil(frames / FRAMES_PER_LATENT) * FRAMES_PER_LATENT)
+
+
+def set_up_shot(scene: Scene, camera: Camera, pixels: int = WORKING_PIXELS) -> Shot:
+    """The model starts from a source frame and makes whole chunks, so add a lead-in before and a hold after."""
+    first = scene.frames_shown(camera)[:1]
+    size = working_size(camera.size, pixels)
+    target, source, near = camera.resized(size), scene.camera[first].resized(size), near_depth(scene)
+    lead_in = _lead_in_length(source, target, near)
+    latents = latent_count(lead_in + len(camera))
+    require_within_limits("The shot, with its lead-in,", frame_count(latents), camera.size)
+
+    held = target[(torch.arange(frame_count(latents)) - lead_in).clamp(0, len(camera) - 1)]
+    c2w, intrinsics = held.c2w.clone(), held.intrinsics.clone()
+    if lead_in:
+        share = torch.arange(lead_in) / lead_in
+        c2w[:lead_in] = blend(source.c2w, target.c2w[:1], share)
+        intrinsics[:lead_in] = source.intrinsics.lerp(target.intrinsics[:1], share[:, None])
+    working = Camera(c2w, intrinsics, size, held.time)
+    steps = camera_steps(working, latents, negligible=NEGLIGIBLE_PIXELS * near / float(intrinsics[:, 0].max()))
+    return Shot(scene, camera, working, lead_in, scene.colours(first, size)[0], steps)
