@@ -33,3 +33,7 @@ def frames_of(latent: int, count: int = 1) -> range:
 
 def latent_of(frame: int) -> int:
     return -(-frame // FRAMES_PER_LATENT)
+
+
+def latent_shape(latents: int, size: Size) -> tuple[int, int, int, int]:
+    return LATENT_CHANNELS, latents, size[1] // LATENT_PIXELS, size[0] // LATENT_PIXELS

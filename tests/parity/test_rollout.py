@@ -12,9 +12,9 @@ PLACEMENTS = pytest.mark.parametrize(
 )
 
 
-def generate(job, settings, device, placement, dtype=torch.float32):
+def generate(job, tensors, settings, device, placement, dtype=torch.float32):
     model = load_model(golden.checkpoint(settings), dtype, device)
-    return torch.cat(list(rollout(model, job, device, placement)), dim=1)
+    return torch.cat(list(rollout(model, job, tensors["y"], device, placement)), dim=1)
 
 
 @PLACEMENTS
@@ -22,18 +22,18 @@ def test_plain(device, placement):
     tensors, settings = golden.load("06_rollout_plain")
     job = golden.plain_job(tensors, settings)
     golden.assert_matches(job.camera.steps, tensors["relative_poses"], settings)
-    golden.assert_matches(generate(job, settings, device, placement), tensors["latents"], settings)
+    golden.assert_matches(generate(job, tensors, settings, device, placement), tensors["latents"], settings)
 
 
 @PLACEMENTS
 @pytest.mark.parametrize("run", SETTINGS["runs"])
 def test_with_evidence(run, device, placement):
-    latents = generate(golden.wiw_job(WIW, SETTINGS, run), SETTINGS, device, placement)
+    latents = generate(golden.wiw_job(WIW, SETTINGS, run), WIW, SETTINGS, device, placement)
     golden.assert_matches(latents, WIW[f"latents.{run}"], SETTINGS)
 
 
 def test_bf16_stays_close(device):
     run = list(SETTINGS["runs"])[-1]
-    latents = generate(golden.wiw_job(WIW, SETTINGS, run), SETTINGS, device, Placement(), torch.bfloat16)
+    latents = generate(golden.wiw_job(WIW, SETTINGS, run), WIW, SETTINGS, device, Placement(), torch.bfloat16)
     expected = WIW[f"latents.{run}"]
     assert (latents - expected).norm() / expected.norm() < 2e-2

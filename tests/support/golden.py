@@ -50,7 +50,7 @@ def _job(tensors, settings, poses, prompts, **fields):
         return noise[step, :, chunk * window.chunk : (chunk + 1) * window.chunk]
 
     evidence = [Evidence(camera=steps, **each) for each in fields.pop("evidence", ())]
-    return Job(tensors["y"], steps, prompts, stored_noise, evidence, window=window, **fields)
+    return Job(steps, prompts, stored_noise, evidence, window=window, **fields)
 
 
 def plain_job(tensors, settings):

@@ -20,6 +20,10 @@ def modulated_norm(x: Tensor, shift: Tensor, scale: Tensor, dtype: torch.dtype) 
     return F.layer_norm(x, x.shape[-1:], eps=EPS).mul_(1 + scale).add_(shift).to(dtype)
 
 
+def _by_head(x: Tensor) -> Tensor:
+    return x.transpose(0, 1)[None]
+
+
 class Projections(nn.Module):
     """The weights of one attention. Queries and keys are normalised over all channels, before the split into heads."""
 
@@ -81,7 +85,7 @@ class Block(nn.Module):
         """Cross-attention. Each pass has its text's keys and values [rows, heads, head size] and key bias [rows]."""
         queries = self.cross_attn.queries(self.norm3(x).to(texts[0][0].dtype))
         answers = [
-            F.scaled_dot_product_attention(*(t.transpose(0, 1)[None] for t in (q, k, v)), bias.view(1, 1, 1, -1))
+            F.scaled_dot_product_attention(_by_head(q), _by_head(k), _by_head(v), bias.view(1, 1, 1, -1))
             for q, (k, v, bias) in zip(queries, texts)
         ]
         x.add_(self.cross_attn.o(torch.cat([answer.transpose(1, 2).flatten(-2) for answer in answers])))

@@ -43,15 +43,29 @@ def image_condition(image: Tensor, latents: int, encode: Encoder) -> Tensor:
     return torch.cat((mask, z))
 
 
+def _tokens(text: Tensor) -> int:
+    return int((text.ne(0).any(dim=1) * torch.arange(1, len(text) + 1)).max())
+
+
+def require_prompt(text: Tensor, width: int) -> Tensor:
+    """Check a prompt as ComfyUI's UMT5 gives it: [rows, width], padded with zeros to 512 rows and never cut."""
+    if text.shape[-1] != width or len(text) < TEXT_ROWS:
+        raise ValueError(
+            f"The prompt has shape {list(text.shape)}, not [{TEXT_ROWS}, {width}], so it comes from another text "
+            "encoder. Load umt5_xxl with the type set to wan."
+        )
+    if (used := _tokens(text)) > TEXT_ROWS:
+        raise ValueError(f"The prompt is {used} tokens long, and the model reads {TEXT_ROWS}. Shorten it.")
+    return text
+
+
 def fold_padding(text: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
     """Rows and a key bias that attend exactly like `text` [tokens, width] padded with zeros to 512 rows.
 
     The padding rows are equal, so a few stand for all. The count is carried by two of them, because one logarithm
     rounded to bf16 would be over 1% off. Rows come in multiples of 16, which fused kernels prefer.
     """
-    used = int((text.ne(0).any(dim=1) * torch.arange(1, len(text) + 1)).max())
-    if used > TEXT_ROWS:
-        raise ValueError(f"The prompt is {used} tokens long, and the model reads {TEXT_ROWS}. Shorten it.")
+    used = _tokens(text)
     rows = min(TEXT_ROWS, (used + 2 + 15) // 16 * 16)
     bias = torch.zeros(rows, dtype=dtype)
     if rows < TEXT_ROWS:

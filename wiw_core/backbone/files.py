@@ -14,6 +14,7 @@ from torch import Tensor
 
 INDEX_NAMES = ("model.safetensors.index.json", "diffusion_pytorch_model.safetensors.index.json")
 SINGLE_NAMES = ("model.safetensors", "diffusion_pytorch_model.safetensors")
+SHARDS = "*-[0-9][0-9][0-9][0-9][0-9]-of-[0-9][0-9][0-9][0-9][0-9].safetensors"
 SUBFOLDERS = ("transformers", "transformer")
 SUFFIXES = (".safetensors", ".gguf")
 
@@ -42,6 +43,14 @@ def _shards(folder: Path) -> list[Path]:
     return []
 
 
+def _numbered_shards(folder: Path) -> list[Path]:
+    """With no index, the shards' own names say how many there are."""
+    for first in sorted(folder.glob(SHARDS))[:1]:
+        prefix, _, _, count = first.stem.rsplit("-", 3)
+        return [folder / f"{prefix}-{number:05}-of-{count}.safetensors" for number in range(1, int(count) + 1)]
+    return []
+
+
 def find_files(path: Path) -> list[Path]:
     """The weight files of the checkpoint at `path`: a downloaded folder, one file, or any shard of a folder."""
     if path.is_dir():
@@ -49,7 +58,7 @@ def find_files(path: Path) -> list[Path]:
         files = (
             _shards(folder)
             or [folder / name for name in SINGLE_NAMES if (folder / name).is_file()][:1]
-            or sorted(folder.glob("*-of-*.safetensors"))
+            or _numbered_shards(folder)
         )
         if not files:
             raise ValueError(f"{folder} holds no checkpoint: expected {INDEX_NAMES[0]} or {SINGLE_NAMES[0]}.")
@@ -61,8 +70,12 @@ def find_files(path: Path) -> list[Path]:
         shards = _shards(path.parent)
         files = shards if path in shards else [path]
     if missing := [file.name for file in files if not file.is_file()]:
-        raise ValueError(f"{path} is incomplete: {', '.join(missing)} is missing. Finish the download.")
+        raise ValueError(f"{path} is incomplete: {', '.join(missing[:8])} is missing. Finish the download.")
     return files
+
+
+def _weight_files(folder: Path) -> list[Path]:
+    return [file for file in sorted(folder.iterdir()) if file.suffix.lower() in SUFFIXES and file.name[0] != "."]
 
 
 def find_checkpoints(root: Path) -> Iterator[Path]:
@@ -72,12 +85,12 @@ def find_checkpoints(root: Path) -> Iterator[Path]:
             continue
         if entry.is_dir():
             places = [entry, *(entry / name for name in SUBFOLDERS)]
-            if any((place / name).is_file() for place in places for name in INDEX_NAMES):
+            if any(next(place.glob(pattern), None) for place in places for pattern in (*INDEX_NAMES, SHARDS)):
                 yield entry
+                yield from (file for file in _weight_files(entry) if not file.match(SHARDS))
             elif not root.resolve().is_relative_to(entry.resolve()):  # a link back up would never end
                 yield from find_checkpoints(entry)
-        elif entry.suffix.lower() in SUFFIXES:
-            yield entry
+    yield from _weight_files(root)
 
 
 def _gguf_tensors(file: Path) -> Iterator[tuple[gguf.ReaderTensor, tuple[int, ...]]]:

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from ..camera.camera import Camera
 from ..camera.steps import CameraSteps
 from ..checks import require_shape
-from ..grid import LATENT_CHANNELS, LATENT_PIXELS, STEPS, TOKEN_PIXELS, Encoder
+from ..grid import STEPS, TOKEN_PIXELS, Encoder, frames_of, latent_shape
 from ..render.fill import filled
-from ..render.view import View
+from ..render.view import Picture, View
 from ..scene.shot import Shot
 from .support import by_latent, token_means, token_support
 
@@ -28,11 +29,11 @@ class Evidence:
     strength: float = 1.0  # multiplies the EWA strength
     fewest_tokens: int = FEWEST_WARP_TOKENS  # a latent with fewer supported tokens gives no evidence
     enables_routing: bool = True  # CGAR acts only in chunks where such a block is present
+    made_for: Camera | None = None  # the working camera of its shot
 
     def __post_init__(self) -> None:
         count, (width, height) = len(self.camera), self.camera.size
-        latents = (LATENT_CHANNELS, count, height // LATENT_PIXELS, width // LATENT_PIXELS)
-        require_shape("Evidence latents", self.latents.shape, latents)
+        require_shape("Evidence latents", self.latents.shape, latent_shape(count, self.camera.size))
         require_shape("Evidence support", self.support.shape, (count, height // TOKEN_PIXELS, width // TOKEN_PIXELS))
         if self.times is not None:
             require_shape("Evidence times", self.times.shape, (count,))
@@ -53,12 +54,18 @@ def fewest_tokens(view: View) -> int:
     return FEWEST_WARP_TOKENS if view.is_warp else 1
 
 
+def shown_to_model(view: View, latent: int) -> tuple[Tensor, Tensor]:
+    """A latent's last frame [H, W, 3] as the encoder gets it, and its ω [rows, columns] as the sampler does."""
+    picture = view.picture(frames_of(latent))
+    support = usable(token_support(token_means(picture.support))[None], fewest_tokens(view))[0]
+    return filled(Picture(*(tensor[-1:] for tensor in picture)))[0], support
+
+
 def encode_view(
     view: View, shot: Shot, encode: Encoder, steps: frozenset[int] = DEFAULT_STEPS, strength: float = 1.0
 ) -> Evidence:
     """Render each frame once, and stream it to the encoder with its holes filled. The fill earns no support."""
-    if view.camera.size != shot.working.size or not view.camera.matches(shot.working):
-        raise ValueError("The view was rendered for another shot. Connect the same Set Up Shot to both nodes.")
+    shot.require_camera(view.camera, "The view")
     means = []
 
     def frames() -> Iterator[Tensor]:
@@ -68,4 +75,6 @@ def encode_view(
 
     latents = encode(frames())
     support = torch.stack([token_support(part) for part in by_latent(torch.cat(means))])
-    return Evidence(latents, support, shot.steps, None, steps, strength, fewest_tokens(view), view.is_warp)
+    return Evidence(
+        latents, support, shot.steps, None, steps, strength, fewest_tokens(view), view.is_warp, shot.working
+    )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..camera.camera import lift, project
+from ..camera.camera import Camera, lift, project
 from ..camera.poses import between, transform
 from ..checks import require_shape
 from ..grid import FRAMES_PER_LATENT, LATENT_CHANNELS, TOKEN_PIXELS, Encoder, Size, frames_of
@@ -26,6 +26,7 @@ class Correspondences:
     latents: Tensor  # [16, G, h, w]: the unwarped source
     links: Tensor  # [G, h / 2, w / 2]: a source token in the same chunk, counted over the whole clip, or NO_LINK
     weights: Tensor  # [G, h / 2, w / 2]: each link's confidence, above 0 and up to 1
+    made_for: Camera | None = None  # the working camera of its shot
 
     def __post_init__(self) -> None:
         require_shape("Links", self.links.shape, ("G", "rows", "columns"))
@@ -118,4 +119,4 @@ def find_correspondences(shot: Shot, encode: Encoder, check: Callable[[], None] 
     links = link_shot(shot, check)
     shown = shot.scene.frames_shown(shot.working).split(FRAMES_PER_LATENT)
     latents = encode(shot.scene.colours(frames, shot.working.size) for frames in shown)
-    return Correspondences(latents, links, torch.ones(links.shape))
+    return Correspondences(latents, links, torch.ones(links.shape), shot.working)

@@ -52,13 +52,27 @@ def fill_from_behind(values: Tensor, known: Tensor, nearness: Tensor) -> Tensor:
         # Compare across the hole, left with right and above with below, so that a floor's own slope does not count.
         farthest = near.view(2, 2, -1).amin(1).repeat_interleave(2, dim=0)
         across = ((farthest + 1e-12) / (near + 1e-12)) ** 16
-        overall = ((near.amin(0) + 1e-12) / (near + 1e-12)).clamp(min=0.2) ** 3
-        weights = (across * overall / distances).nan_to_num(0)
+        overall = ((near.amin(0) + 1e-12) / (near + 1e-12)).clamp(min=0.4) ** 3
+        weights = (across * overall / distances**2).nan_to_num(0)
         total = weights.sum(0)
         reached = total > 0
         table[holes[reached]] = ((found * weights[..., None]).sum(0) / total[:, None])[reached]
         known.view(-1)[holes[reached]] = True
     return table[:, :-1].view(values.shape)
+
+
+def _with_backdrop(rgb: Tensor, known: Tensor, nearness: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Add a column on each side with the row's far colour, so that near things are not smeared out to the border."""
+    any_known = known.any(2, keepdim=True)
+    far = nearness.where(known, torch.nan).nanquantile(0.25, dim=2, keepdim=True).nan_to_num(0)
+    behind = (known & (nearness <= far))[..., None]
+    colour = ((rgb * behind).sum(2, keepdim=True) / behind.sum(2, keepdim=True)).nan_to_num(EMPTY_GREY)
+    rgb = rgb.masked_fill(~known[..., None], EMPTY_GREY)
+    return (
+        torch.cat((colour, rgb, colour), 2),
+        torch.cat((any_known, known, any_known), 2),
+        torch.cat((far, nearness, far), 2),
+    )
 
 
 def _softened(rgb: Tensor, hole: Tensor, cell: int) -> Tensor:
@@ -78,7 +92,7 @@ def filled(picture: Picture) -> Tensor:
     size = size_of(known)
     small = within_area(size, FILL_PIXELS)
     rgb, seen, depth = (pick(tensor, small) for tensor in (picture.rgb, known, picture.depth))
-    rgb = fill_from_behind(rgb.masked_fill(~seen[..., None], EMPTY_GREY), seen, torch.where(seen, 1 / depth, 0))
+    rgb = fill_from_behind(*_with_backdrop(rgb, seen, torch.where(seen, 1 / depth, 0)))[:, :, 1:-1]
     planes = _softened(rgb, ~seen, cell=max(1, max(small) // 100)).permute(0, 3, 1, 2)
     fill = stretch(planes.flatten(0, 1), size).unflatten(0, (-1, 3)).permute(0, 2, 3, 1)
     return torch.where(known[..., None], picture.rgb, fill)

@@ -1,4 +1,4 @@
-"""Prepare depth maps for warping: fill what is unknown, and make soft edges sharp."""
+"""Prepare depth maps for warping: fill what is unknown, make soft edges sharp, and find where surfaces part."""
 
 from typing import NamedTuple
 
@@ -7,26 +7,30 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..grid import Size
-from ..images import dilate, erode, pick, size_of, stretch
+from ..images import dilate, erode, pick, stretch
 from .fill import fill_from_behind
 
-EDGE = 0.03  # a step in inverse depth of this share, beyond the surface's own slope, parts two surfaces
-RAMP = 0.004  # the gentlest slope, as a share a pixel, that can be part of a blurred edge
+# Slopes and steps are shares of the inverse depth.
+EDGE = 0.03  # a step this far beyond the surface's own slope parts two surfaces
+BANDING = 0.015  # of the frame's mean: steps below this are the rounding of 8-bit depth, however far away
+BLURRED = 0.3  # a map is soft when this much of its steep steps lasts for three pixels
+RIDGE = 0.008  # the slope at the middle of a blurred edge
+RAMP = 0.004  # the slope at its foot
 RAMP_RADIUS = 4  # pixels that a network's blur reaches on each side of an edge
-FILLED_TRUST = 0.4  # support of pixels whose depth was unknown
+
+AXES = (2, 1)  # of maps [N, H, W]: along x, then along y
 
 
 class Surface(NamedTuple):
-    """Maps [N, H, W]."""
+    nearness: Tensor  # [N, H, W] inverse depth; 0 is sky
+    filled: Tensor  # [N, H, W]: the depth was unknown
+    guessed: Tensor  # [N, H, W]: it was unknown, or taken off a blurred edge
+    steps: list[Tensor]  # for each of AXES, the change from the pixel before; one longer, and 0 at borders and edges
+    edges: list[Tensor]  # for each of AXES, where those steps part two surfaces
 
-    nearness: Tensor  # inverse depth; 0 is sky
-    trust: Tensor  # 0 to 1
-    steps: tuple[Tensor, Tensor]  # change in nearness to the left neighbour [N, H, W + 1] and the upper [N, H + 1, W]
 
-
-def _differences(maps: Tensor, axis: int) -> Tensor:
-    """Between each pixel and the one before it along `axis`, with a zero at both borders."""
-    return F.pad(maps.diff(dim=axis), (1, 1) if axis == 2 else (0, 0, 1, 1))
+def _padded(maps: Tensor, axis: int) -> Tensor:
+    return F.pad(maps, (1, 1) if axis == 2 else (0, 0, 1, 1))
 
 
 def sides(steps: Tensor, axis: int) -> tuple[Tensor, Tensor]:
@@ -35,45 +39,76 @@ def sides(steps: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     return steps.narrow(axis, 0, length), steps.narrow(axis, 1, length)
 
 
-def gentler(first: Tensor, second: Tensor) -> Tensor:
+def _gentler(first: Tensor, second: Tensor) -> Tensor:
     """The smaller of two slopes, or 0 if they disagree in sign (minmod)."""
     return first.clamp(second.clamp(max=0), second.clamp(min=0))
 
 
-def sharpen(nearness: Tensor, radius: int) -> Tensor:
-    """Move each pixel on a blurred edge to the surface that it is closer to. Planes and sharp edges stay as they are."""
-    slope = sum(gentler(*sides(_differences(nearness, axis), axis)).abs_() for axis in (1, 2))
-    assert isinstance(slope, Tensor)
-    low, high = erode(nearness, radius), dilate(nearness, radius)
-    ramp = (
-        (slope > RAMP * nearness)
-        & (high - low > 2 * EDGE * high)
-        & (dilate(slope, radius) * radius > 0.75 * (high - low))
+def _slopes(nearness: Tensor, axis: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Steps between pixels, the slope that each pixel has on both sides, and the part of each step that lasts."""
+    steps = _padded(nearness.diff(dim=axis), axis)
+    slope = _gentler(*sides(steps, axis))
+    return steps, slope, _padded(_gentler(*sides(slope, axis)), axis)
+
+
+def _steepest(steps: list[Tensor]) -> Tensor:
+    return torch.maximum(*(torch.maximum(*sides(each.abs(), axis)) for each, axis in zip(steps, AXES)))
+
+
+def sharpen(nearness: Tensor, radius: int) -> tuple[Tensor, Tensor]:
+    """Give each pixel on a blurred edge the depth of the surface on its side, and say which pixels those were.
+
+    A blurred edge is a narrow ridge in the slope. A steep plane is a wide one, and a sharp edge is a single step.
+    """
+    steps, slopes, lasting = (list(each) for each in zip(*(_slopes(nearness, axis) for axis in AXES)))
+    steepest, sustained = _steepest(steps), _steepest(lasting)
+    # Blur belongs to the whole map. The sky's outline is left out, since it is often cut in afterwards.
+    weight = steepest * (erode(nearness, 1) > 0)
+    blurred = (weight * sustained).sum((1, 2)) > BLURRED * (weight * steepest).sum((1, 2))
+    if not blurred.any():
+        return nearness, torch.zeros_like(nearness, dtype=torch.bool)
+    slope = torch.maximum(slopes[0].abs_(), slopes[1].abs_())
+    plane = dilate(erode(slope, radius + 2), radius + 2)
+    ridge = (sustained - plane > RIDGE * nearness) & (sustained > 0.4 * dilate(steepest, 1)) & blurred[:, None, None]
+    # The nearer half of a ramp bulges above its surroundings, and the farther half sags. A plane does neither.
+    around = F.pad(nearness, (2, 2, 2, 2), mode="replicate")
+    bulge = (
+        (4 * nearness)
+        .sub_(around[:, 4:, 2:-2])
+        .sub_(around[:, :-4, 2:-2])
+        .sub_(around[:, 2:-2, 4:])
+        .sub_(around[:, 2:-2, :-4])
     )
-    return torch.where(ramp, torch.where(2 * nearness > low + high, high, low), nearness)
-
-
-def _joined_steps(nearness: Tensor, axis: int) -> Tensor:
-    """Differences along `axis`, with 0 between pixels of different surfaces."""
-    steps = _differences(nearness, axis)
-    inner = steps.narrow(axis, 1, steps.shape[axis] - 2)
-    before, after = (steps.narrow(axis, start, inner.shape[axis]) for start in (0, 2))
-    # A plane is linear in inverse depth, so however steep it is, its step equals the one before and after.
-    surprise = (inner - gentler(inner, gentler(before, after))).abs_()
-    inner.mul_(surprise <= EDGE * torch.maximum(*sides(nearness, axis)))
-    return steps
+    ramp = dilate(ridge, radius) & (slope - plane > RAMP * nearness) & dilate(bulge.abs() > slope / 2, 1)
+    upper = bulge > 1e-3 * slope
+    rising, falling = (ramp & upper).float(), (ramp & ~upper).float()
+    for _ in range(radius):
+        nearness = nearness.lerp(dilate(nearness, 1), rising).lerp_(erode(nearness, 1), falling)
+    return nearness, ramp
 
 
 def prepare(depth: Tensor, size: Size) -> Surface:
     """From z-depth [N, h, w], in which anything but a positive number is unknown."""
-    enlargement = size[0] / depth.shape[2]
-    depth = depth.float() if enlargement > 1 else pick(depth, size).float()
+    enlargement = max(1.0, size[0] / depth.shape[2])
+    depth = (depth if enlargement > 1 else pick(depth, size)).float()
     known = depth > 0
-    nearness, trust = depth.reciprocal(), torch.ones_like(depth)
+    nearness = depth.reciprocal()
     if not known.all():
         nearness.masked_fill_(~known, 0)
         nearness = fill_from_behind(nearness[..., None], known, nearness)[..., 0]
-        trust.masked_fill_(~known, FILLED_TRUST)
-    radius = RAMP_RADIUS if size_of(depth) == size else round(RAMP_RADIUS * max(1, enlargement))
-    nearness = sharpen(stretch(nearness, size), radius)
-    return Surface(nearness, pick(trust, size), (_joined_steps(nearness, 2), _joined_steps(nearness, 1)))
+    nearness, guessed = sharpen(nearness, RAMP_RADIUS)
+    if enlargement > 1:  # a bilinear blend gives smooth outlines, so long as no value stays between two surfaces
+        low, high, nearness = (pick(erode(nearness, 1), size), pick(dilate(nearness, 1), size), stretch(nearness, size))
+        nearness = torch.where(
+            high - low > 4 * EDGE * high, torch.where(2 * nearness > low + high, high, low), nearness
+        )
+
+    floor = BANDING * nearness.mean((1, 2), keepdim=True)
+    joined, edges = [], []
+    for axis in AXES:
+        # A plane is linear in inverse depth, so however steep it is, its steps last.
+        steps, _, lasting = _slopes(nearness, axis)
+        allowed = _padded(torch.maximum(*sides(nearness, axis)), axis).mul_(EDGE).clamp_(min=floor)
+        edges.append(lasting.sub_(steps).abs_() > allowed)
+        joined.append(steps.masked_fill_(edges[-1], 0))
+    return Surface(nearness, pick(~known, size), pick(guessed | ~known, size), joined, edges)

@@ -7,6 +7,7 @@ from ..camera.camera import Camera
 from ..images import box_mean, sample, within_area
 from ..scene.depth import MOST_STORED_PIXELS
 from ..scene.scene import Scene
+from .outlines import find_outlines
 from .reproject import reproject
 from .surface import prepare
 from .view import Picture, View, default_device
@@ -15,7 +16,7 @@ FEATHER_RADIUS = 8  # pixels at the working size: the VAE mixes a hole's fill in
 
 
 def feather(covered: Tensor, radius: int = FEATHER_RADIUS, outside: float | None = None) -> Tensor:
-    """Lower the support near holes. With `outside` at 0 the frame's border counts as one, as it does for the authors."""
+    """Lower the support near holes. With `outside` at 0 the frame's border counts as one, as for the authors."""
     return covered * box_mean(covered, radius, outside)
 
 
@@ -32,7 +33,7 @@ def warp(scene: Scene, camera: Camera, device: torch.device | None = None) -> Vi
     def render(frames: range) -> Picture:
         part = slice(frames.start, frames.stop, frames.step)
         surface = prepare(scene.depth[shown[part]].to(device), source.size)
-        lookup = reproject(surface, source[shown[part]], target[part], camera.size)
+        lookup = reproject(surface, find_outlines(surface), source[shown[part]], target[part], camera.size)
         covered = lookup.support > 0
         rgb = sample(scene.colours(shown[part], colour_size, device), lookup.u, lookup.v)
         support = lookup.support * feather(covered.float())

@@ -52,11 +52,13 @@ def _keep_tokens(region: str, tokens: Tensor, layer: Layer, own: Keys) -> None:
 
 
 class Chunk:
-    def __init__(self, sweeper: Sweeper, job: Job, number: int, previous: "Chunk | None", sage: bool) -> None:
+    def __init__(
+        self, sweeper: Sweeper, job: Job, condition: Tensor, number: int, previous: "Chunk | None", sage: bool
+    ) -> None:
         model, device = sweeper.model, sweeper.device
         self.sweeper, self.job, self.sage = sweeper, job, sage
         self.span = job.span(number)
-        self.condition = job.condition[:, self.span].to(device)
+        self.condition = condition[:, self.span].to(device)
         self.times = torch.arange(self.span.start, self.span.stop)
         self.history_rows = job.window.held(self.span.start) * job.tokens_per_latent
 

@@ -9,8 +9,9 @@ from ..camera.steps import CameraSteps
 from ..checks import require_shape
 from ..evidence.evidence import Evidence
 from ..evidence.links import Correspondences
-from ..grid import LATENT_CHANNELS, LATENT_PIXELS, STEPS, TOKEN_PIXELS
-from .schedule import Noise
+from ..grid import CHUNK, STEPS, TOKEN_PIXELS, latent_of, latent_shape
+from ..scene.shot import Shot
+from .schedule import Noise, seeded_noise
 from .window import Window
 
 DEFAULT_SHIFT = 4.0
@@ -36,7 +37,8 @@ PLAIN = Guidance(ewa=0.0)
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    condition: Tensor  # y [20, latents, h, w]
+    """All but the image condition, so that a job can be checked and planned before that is encoded."""
+
     camera: CameraSteps
     prompts: Sequence[Tensor]  # [tokens, text width] for each chunk
     noise: Noise
@@ -46,14 +48,15 @@ class Job:
     window: Window = Window()  # noqa: RUF009 (frozen)
 
     def __post_init__(self) -> None:
-        width, height = self.camera.size
-        shape = (len(self.camera), height // LATENT_PIXELS, width // LATENT_PIXELS)
-        require_shape("The image condition", self.condition.shape, (LATENT_CHANNELS + 4, *shape))
         if len(self.prompts) * self.window.chunk != len(self.camera):
             raise ValueError(f"{len(self.camera)} latents need a prompt for each chunk, not {len(self.prompts)}.")
         for each in (*self.evidence, self.guidance.correspondences):
             if each is not None:
-                require_shape(f"{type(each).__name__} latents", each.latents.shape, (LATENT_CHANNELS, *shape))
+                require_shape(f"{type(each).__name__} latents", each.latents.shape, self.latent_shape)
+
+    @property
+    def latent_shape(self) -> tuple[int, int, int, int]:
+        return latent_shape(len(self.camera), self.camera.size)
 
     @property
     def tokens_per_latent(self) -> int:
@@ -61,6 +64,23 @@ class Job:
 
     def span(self, chunk: int) -> slice:
         return slice(chunk * self.window.chunk, (chunk + 1) * self.window.chunk)
+
+
+def shot_job(
+    shot: Shot,
+    texts: Sequence[Tensor],
+    seed: int,
+    evidence: Sequence[Evidence] = (),
+    guidance: Guidance = PLAIN,
+    shift: float = DEFAULT_SHIFT,
+) -> Job:
+    """The first of `texts` serves the opening, through the first delivered frame's chunk; the last, the rest."""
+    for each in (*evidence, guidance.correspondences):
+        if each is not None and each.made_for is not None:
+            shot.require_camera(each.made_for, f"The {type(each).__name__.lower()}")
+    opening = latent_of(shot.lead_in) // CHUNK
+    prompts = [texts[0 if chunk <= opening else -1] for chunk in range(len(shot.steps) // CHUNK)]
+    return Job(shot.steps, prompts, seeded_noise(seed), evidence, guidance, shift)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +93,5 @@ class Take:
     camera: CameraSteps
 
     def __post_init__(self) -> None:
-        width, height = self.camera.size
-        shape = (LATENT_CHANNELS, len(self.camera), height // LATENT_PIXELS, width // LATENT_PIXELS)
-        require_shape("A take's latents", self.latents.shape, shape)
-        require_shape("A take's first image", self.image.shape, (height, width, 3))
+        require_shape("A take's latents", self.latents.shape, latent_shape(len(self.camera), self.camera.size))
+        require_shape("A take's first image", self.image.shape, (*self.camera.size[::-1], 3))

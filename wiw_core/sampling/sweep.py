@@ -71,7 +71,9 @@ class Sweeper:
         self.device = device
         self._time = functools.cache(functools.partial(model.embed_time, device=device))
         self._rope = functools.lru_cache(4)(
-            lambda times, *grid: rope_table(torch.tensor(times), *grid, model.config.head_size).to(device)
+            lambda times, rows, columns: rope_table(torch.tensor(times), rows, columns, model.config.head_size).to(
+                device
+            )
         )
 
     def run(self, passes: Sequence[Pass], reads: Mapping[str, int]) -> Tensor:

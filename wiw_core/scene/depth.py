@@ -101,7 +101,7 @@ def require_fit(name: str, maps: Tensor, frames: int, size: Size) -> None:
         )
 
 
-def subject_mask(mask: Tensor | None, frames: int, size: Size) -> Tensor | None:
+def fit_mask(mask: Tensor | None, frames: int, size: Size) -> Tensor | None:
     """A scene's mask from one mask for all frames, or one for each. An empty one marks no subject."""
     if mask is None or not mask.max() > 0.5:
         return None

@@ -121,7 +121,7 @@ def read_depth(path: Path, first: int = 0, count: int = 0, check: Callable[[], N
     forms = set()
     for values, measured, kind in frames:
         check()
-        forms.add((values.shape, measured))
+        forms.add((values.shape, measured, kind))
         if len(forms) > 1:
             raise ValueError(
                 f"Frame {first + len(maps)} of {path.name} differs from those before in size or bit depth."
@@ -130,4 +130,4 @@ def read_depth(path: Path, first: int = 0, count: int = 0, check: Callable[[], N
         maps.append(compact(values[None], 1))
     if not maps:
         raise ValueError(f"{path.name} has no frame {first}.")
-    return DepthMaps(torch.cat([compact(each, len(maps)) for each in maps]), measured, kind)
+    return DepthMaps(torch.cat([compact(each, len(maps)) for each in maps]), *forms.pop()[1:])

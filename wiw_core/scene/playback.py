@@ -40,3 +40,9 @@ class Playback:
             return float(frame / self.frame_rate)
         known = min(frame, len(self.starts) - 1)
         return self.starts[known] + float((frame - known) / self.frame_rate)
+
+
+def exact_rate(rate: Fraction) -> Fraction:
+    """Undo the rounding of broadcast rates: floats and some containers turn 30000/1001 into 29.97."""
+    broadcast = Fraction(round(rate * Fraction(1001, 1000)) * 1000, 1001)
+    return broadcast if abs(rate - broadcast) < 5e-4 else Fraction(rate).limit_denominator(1001)

@@ -1,6 +1,8 @@
 """A scene and a camera, fitted to the model once."""
 
+import itertools
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
@@ -38,6 +40,22 @@ class Shot:
     def delivered(self) -> range:
         """The frames of `working` that the artist gets."""
         return range(self.lead_in, self.lead_in + len(self.camera))
+
+    def require_camera(self, camera: Camera, what: str) -> None:
+        """Raise unless `camera`, for which `what` was made, is this shot's working camera."""
+        if camera.size != self.working.size or not camera.matches(self.working):
+            raise ValueError(
+                f"{what} was made for another shot ({len(camera)} working frames at {camera.size}, where this one has "
+                f"{len(self.working)} at {self.working.size}, or another path). Connect the same Set Up Shot to both."
+            )
+
+    def deliver(self, batches: Iterable[Tensor]) -> Tensor:
+        """The delivered frames [N, H, W, 3] from a stream of all the working ones. The padding is not waited for."""
+        frames = torch.empty(len(self.camera), *self.image.shape)
+        stream = (frame for batch in batches for frame in batch)
+        for index, frame in enumerate(itertools.islice(stream, self.delivered.start, self.delivered.stop)):
+            frames[index] = frame
+        return frames
 
 
 def working_size(size: Size, pixels: int = WORKING_PIXELS) -> Size:

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from ..grid import Size
 from ..limits import require_within_limits
-from .playback import Audio, ColourTags, Playback
+from .playback import Audio, ColourTags, Playback, exact_rate
 
 Source = str | Path | io.BytesIO
 
@@ -132,7 +132,7 @@ def _read_audio(source: Source, start: float, seconds: float) -> Audio | None:
             rate, samples = frame.sample_rate, torch.from_numpy(frame.to_ndarray())
             if waveform is None:
                 waveform = torch.zeros(len(samples), max(1, round(seconds * rate)))
-            stamped = round((frame.time - start) * rate) if frame.pts is not None else at or 0
+            stamped = round((frame.time - start) * rate) if frame.time is not None else at or 0
             # Some containers round timestamps to milliseconds, so only a real gap breaks the run of samples.
             at = stamped if at is None or abs(stamped - at) > rate // 100 else at
             if at >= waveform.shape[1]:
@@ -146,7 +146,7 @@ def _read_audio(source: Source, start: float, seconds: float) -> Audio | None:
 def _pace(times: Sequence[float], rates: Sequence[Fraction]) -> tuple[Fraction, tuple[float, ...] | None]:
     """The first of `rates` that the frames keep to; failing that, the last one with each frame's start."""
     starts = np.array(times) - times[0]
-    for rate in rates:
+    for rate in map(exact_rate, rates):
         if np.abs(starts * float(rate) - np.arange(len(starts))).max() < 0.25:
             return rate, None
     return rates[-1], tuple(starts.tolist()) if (np.diff(starts) > 0).all() else None

@@ -1,0 +1,1 @@
+"""Commands for running and checking the pack outside the browser."""

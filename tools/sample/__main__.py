@@ -1,0 +1,54 @@
+"""Write sample/ again: python -m tools.sample"""
+
+import json
+import math
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+import torch
+from torch import Tensor
+
+from wiw_core.scene.playback import Audio, Playback
+from wiw_core.scene.sample import FOLDER, WHITE_DEPTH
+from wiw_core.scene.video_writer import write_video
+
+from . import courtyard
+
+SAMPLE_RATE = 44100
+
+
+def footsteps() -> Audio:
+    """A soft note each time a foot lands, so that sync can be heard."""
+    seconds = torch.arange(courtyard.FRAMES * SAMPLE_RATE // courtyard.FRAME_RATE) / SAMPLE_RATE
+    beats = seconds * courtyard.STEPS_PER_SECOND - 0.5
+    since = (beats - beats.floor()) / courtyard.STEPS_PER_SECOND
+    pitch = torch.tensor([262.0, 330.0, 392.0, 330.0])[beats.floor().long() % 4]
+    notes = 0.3 * (2 * math.pi * pitch * since).sin() * (-16 * since).exp() * (beats >= 0)
+    return Audio(notes[None], SAMPLE_RATE)
+
+
+def write_lossless(path: Path, maps: Tensor) -> None:
+    """Maps in 0..1 as 16-bit grey FFV1."""
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("ffv1", courtyard.FRAME_RATE, options={"coder": "range_def", "g": "300"})
+        assert isinstance(stream, av.VideoStream)
+        stream.width, stream.height, stream.pix_fmt = maps.shape[2], maps.shape[1], "gray16le"
+        for levels in (maps * 65535).round().numpy().astype(np.uint16):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(levels, "gray16le")))
+        container.mux(stream.encode(None))
+
+
+def main() -> None:
+    scene = courtyard.film(courtyard.source_camera())
+    assert isinstance(scene.frames, Tensor) and scene.mask is not None
+    write_video(FOLDER / "video.mp4", [scene.frames], Playback(Fraction(courtyard.FRAME_RATE), footsteps()), crf=17)
+    write_lossless(FOLDER / "inverse_depth.mkv", WHITE_DEPTH / scene.depth)
+    write_lossless(FOLDER / "mask.mkv", scene.mask.float())
+    cameras = {"intrinsics": scene.camera.intrinsics[0].tolist(), "c2w": scene.camera.c2w.tolist()}
+    (FOLDER / "cameras.json").write_text(json.dumps(cameras) + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
