@@ -1,0 +1,207 @@
+"""Nodes that make a Scene."""
+
+from typing import Any
+
+from comfy_api.latest import io
+from torch import Tensor
+
+from ..wiw_core.scene.assemble import assemble_scene
+from ..wiw_core.scene.depth import DEPTH_KINDS, DepthKind, DepthMaps, fit_mask, from_pictures, to_depth
+from ..wiw_core.scene.depth_files import DEPTH_SUFFIXES, IMAGE_SUFFIXES, read_depth
+from ..wiw_core.scene.sample import sample_scene
+from ..wiw_core.scene.stitch import Geometry, stitch, windows
+from . import host
+from .sockets import CATEGORY, DA3_GEOMETRY, DA3_MODEL, DEPTH, MOGE_GEOMETRY, SCENE
+
+
+def _video_input() -> io.Input:
+    return io.Video.Input("video", tooltip="The clip to film again. One continuous shot works best.")
+
+
+def _fov_input() -> io.Input:
+    return io.Float.Input(
+        "fov_x_degrees",
+        default=0,
+        min=0,
+        max=170,
+        step=0.5,
+        tooltip="The source lens's horizontal field of view. 0 takes the depth model's estimate, "
+        "or with none, 60° across the longer side.",
+    )
+
+
+def _mask_input() -> io.Input:
+    return io.Mask.Input("subject_mask", optional=True, tooltip="Marks the subject: one mask, or one for each frame.")
+
+
+def _scene_output() -> io.Output:
+    return SCENE.Output(display_name="scene", tooltip="Frames, depth and the source camera.")
+
+
+class LoadSample(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="WiWLoadSample",
+            display_name="Load Sample Scene",
+            category=CATEGORY,
+            description="Three seconds of a toy robot, with exact depth and cameras. It needs no depth model.",
+            search_aliases=["example", "demo"],
+            inputs=[],
+            outputs=[_scene_output()],
+        )
+
+    @classmethod
+    def execute(cls) -> io.NodeOutput:
+        return io.NodeOutput(sample_scene())
+
+
+class EstimateDepth(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="WiWEstimateDepth",
+            display_name="Estimate Depth",
+            category=CATEGORY,
+            description="Estimate a clip's depth, lens and camera path with Depth Anything 3, at any length.",
+            search_aliases=["video to scene", "camera track", "da3"],
+            inputs=[
+                _video_input(),
+                DA3_MODEL.Input("da3_model", tooltip="Small and Base also give the lens and the camera path."),
+                _fov_input(),
+                io.Int.Input(
+                    "resolution",
+                    default=504,
+                    min=140,
+                    max=1400,
+                    step=14,
+                    advanced=True,
+                    tooltip="The longer side at which the network runs. More gives finer edges and takes more memory.",
+                ),
+                io.Int.Input(
+                    "window_frames",
+                    default=32,
+                    min=4,
+                    max=256,
+                    advanced=True,
+                    tooltip="Frames seen at once; a quarter overlap the next window. Lower it if memory runs out.",
+                ),
+                _mask_input(),
+            ],
+            outputs=[_scene_output()],
+        )
+
+    @classmethod
+    def execute(
+        cls,
+        video: Any,
+        da3_model: Any,
+        fov_x_degrees: float,
+        resolution: int,
+        window_frames: int,
+        subject_mask: Tensor | None = None,
+    ) -> io.NodeOutput:
+        footage = host.to_footage(video)
+        mask = fit_mask(subject_mask, len(footage.frames), footage.size)
+        spans = windows(len(footage.frames), window_frames, window_frames // 4)
+        progress = host.Progress(len(spans))
+
+        def estimate(frames: range) -> Geometry:
+            geometry = host.estimate_geometry(da3_model, footage, frames, resolution)
+            progress.advance()
+            return geometry
+
+        return io.NodeOutput(assemble_scene(footage, stitch(estimate, spans), fov_x_degrees or None, mask))
+
+
+class LoadDepth(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="WiWLoadDepth",
+            display_name="Load Depth",
+            category=CATEGORY,
+            description="Load depth at full precision: a folder of EXR or PNG frames, a .npz or .npy, or a grey video.",
+            search_aliases=["exr sequence", "16-bit png", "z pass", "depth video"],
+            inputs=[
+                io.Combo.Input(
+                    "name",
+                    options=host.input_names(DEPTH_SUFFIXES, IMAGE_SUFFIXES),
+                    tooltip="A file or a folder of frames in ComfyUI's input folder.",
+                ),
+                io.Int.Input(
+                    "first_frame", default=0, min=0, max=2**31, tooltip="Frames to skip, to match a trimmed video."
+                ),
+                io.Int.Input("frame_count", default=0, min=0, max=2**31, tooltip="Frames to load. 0 loads the rest."),
+            ],
+            outputs=[DEPTH.Output(display_name="depth", tooltip="For Scene From Depth.")],
+        )
+
+    @classmethod
+    def fingerprint_inputs(cls, name: str, **_: Any) -> Any:
+        return host.fingerprint(host.input_path(name))
+
+    @classmethod
+    def execute(cls, name: str, first_frame: int, frame_count: int) -> io.NodeOutput:
+        return io.NodeOutput(read_depth(host.input_path(name), first_frame, frame_count, host.check_cancelled))
+
+
+class SceneFromDepth(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="WiWSceneFromDepth",
+            display_name="Scene From Depth",
+            category=CATEGORY,
+            description="Make a scene from a clip and depth from anywhere else.",
+            search_aliases=["depthcrafter", "video depth anything", "moge", "rgbd"],
+            inputs=[
+                _video_input(),
+                io.MultiType.Input(
+                    "depth",
+                    [DEPTH, io.Image, io.Mask, DA3_GEOMETRY, MOGE_GEOMETRY],
+                    tooltip="One map a frame, at any resolution: from Load Depth, grey images, or model geometry.",
+                ),
+                io.Combo.Input(
+                    "depth_kind",
+                    options=list(DEPTH_KINDS),
+                    tooltip="Auto takes EXR, 16-bit PNG and model geometry as distance, and images "
+                    "and video as disparity (DepthCrafter, Video Depth Anything). Render Depth Anything 3 gives "
+                    "'distance, near is white'.",
+                ),
+                _fov_input(),
+                io.Float.Input(
+                    "depth_ratio",
+                    default=0,
+                    min=0,
+                    max=10000,
+                    step=0.5,
+                    tooltip="The farthest distance over the nearest. It sets the parallax: about 3 "
+                    "for a table top, 50 for a street. 0 keeps measured distance as it is, and uses 10 for the rest.",
+                ),
+                _mask_input(),
+            ],
+            outputs=[_scene_output()],
+        )
+
+    @classmethod
+    def execute(
+        cls,
+        video: Any,
+        depth: DepthMaps | Tensor | dict[str, Any],
+        depth_kind: DepthKind,
+        fov_x_degrees: float,
+        depth_ratio: float,
+        subject_mask: Tensor | None = None,
+    ) -> io.NodeOutput:
+        if isinstance(depth, dict):
+            geometry = host.read_geometry(depth)
+            if depth_ratio:  # the model's poses belong to its own depth
+                maps = DepthMaps(geometry.depth, True, "distance")
+                geometry = Geometry(to_depth(maps, "distance", depth_ratio), None, geometry.intrinsics)
+        else:
+            maps = depth if isinstance(depth, DepthMaps) else from_pictures(depth.reshape(*depth.shape[:3], -1))
+            geometry = Geometry(to_depth(maps, depth_kind, depth_ratio or None))
+        footage = host.to_footage(video)
+        mask = fit_mask(subject_mask, len(footage.frames), footage.size)
+        return io.NodeOutput(assemble_scene(footage, geometry, fov_x_degrees or None, mask))

@@ -1,0 +1,104 @@
+"""Turn views into what the sampler reads."""
+
+from typing import Any
+
+import torch
+from comfy_api.latest import io, ui
+
+from ..wiw_core import View
+from ..wiw_core.evidence.evidence import encode_view, shown_to_model
+from ..wiw_core.evidence.links import find_correspondences
+from ..wiw_core.grid import latent_of
+from ..wiw_core.render.preview import trust_map
+from ..wiw_core.scene.shot import Shot
+from . import host
+from .sockets import CATEGORY, CORRESPONDENCES, EVIDENCE, VIEW, parse_steps, shot_input, vae_input
+
+
+def _codec(vae: Any, shot: Shot) -> host.Codec:
+    return host.Codec(vae, shot.working.size, host.Progress(len(shot.working)))
+
+
+class EncodeEvidence(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="WiWEncodeEvidence",
+            display_name="Encode Evidence (K/V Cache Encoder)",
+            category=CATEGORY,
+            description="Encode a view and weigh its tokens. The Sampler turns this into keys and values.",
+            search_aliases=["kv cache encoder", "vae encode"],
+            inputs=[
+                VIEW.Input("view", tooltip="From Warp."),
+                shot_input(),
+                vae_input(),
+                io.Float.Input(
+                    "strength",
+                    default=1,
+                    min=0,
+                    max=10,
+                    step=0.05,
+                    tooltip="Multiplies the Attention Patcher's EWA strength for this evidence alone.",
+                ),
+                io.String.Input(
+                    "steps",
+                    default="0, 1, 2",
+                    advanced=True,
+                    tooltip="Which of the four steps, 0 to 3, read it. Leaving out the last lets the model clean up.",
+                ),
+            ],
+            outputs=[EVIDENCE.Output(display_name="evidence", tooltip="For the Sampler.")],
+        )
+
+    @classmethod
+    def execute(cls, view: View, shot: Shot, vae: Any, strength: float, steps: str) -> io.NodeOutput:
+        return io.NodeOutput(encode_view(view, shot, _codec(vae, shot).encode, parse_steps(steps), strength))
+
+
+class FindCorrespondences(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="WiWCorrespondences",
+            display_name="Correspondences",
+            category=CATEGORY,
+            description="Link each token of the new view to the source token that shows the same surface. "
+            "The authors advise it for fast, articulated motion.",
+            search_aliases=["cgar", "tracks", "links"],
+            inputs=[shot_input(), vae_input()],
+            outputs=[CORRESPONDENCES.Output(display_name="correspondences", tooltip="For the Attention Patcher.")],
+        )
+
+    @classmethod
+    def execute(cls, shot: Shot, vae: Any) -> io.NodeOutput:
+        return io.NodeOutput(find_correspondences(shot, _codec(vae, shot).encode, host.check_cancelled))
+
+
+class PreviewEvidence(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="WiWPreviewEvidence",
+            display_name="Preview Evidence",
+            category=CATEGORY,
+            description="Left, what the model is shown. Right, how far each token is trusted: "
+            "green fully, amber half, and red not at all, so the model invents it.",
+            search_aliases=["token weights", "support", "coverage"],
+            inputs=[
+                VIEW.Input("view", tooltip="From Warp."),
+                io.Int.Input("moments", default=6, min=1, max=256, tooltip="How many moments to show, evenly spaced."),
+            ],
+            outputs=[io.Image.Output(display_name="images", tooltip="The pictures shown.")],
+            is_output_node=True,
+        )
+
+    @classmethod
+    def execute(cls, view: View, moments: int) -> io.NodeOutput:
+        latents = torch.linspace(latent_of(len(view.camera) - 1), 0, moments).round().long().unique().tolist()
+        progress, pictures = host.Progress(len(latents)), []
+        for latent in latents:
+            rgb, support = shown_to_model(view, latent)
+            pictures.append(torch.cat((rgb, trust_map(rgb, support)), dim=1))
+            progress.advance()
+        images = torch.stack(pictures)
+        return io.NodeOutput(images, ui=ui.PreviewImage(images, cls=cls))

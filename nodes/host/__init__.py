@@ -1,0 +1,30 @@
+"""Every reach into ComfyUI's internals, so that a change in the host is met in one place."""
+
+from .depth import estimate_geometry, read_geometry
+from .files import checkpoint_names, checkpoint_path, fingerprint, input_names, input_path, offer_input
+from .model import LingBot, load_lingbot, load_onto_device
+from .runtime import Progress, check_cancelled, device, require_version
+from .vae import Codec, latent_preview
+from .video import to_footage, to_video
+
+__all__ = [
+    "Codec",
+    "LingBot",
+    "Progress",
+    "check_cancelled",
+    "checkpoint_names",
+    "checkpoint_path",
+    "device",
+    "estimate_geometry",
+    "fingerprint",
+    "input_names",
+    "input_path",
+    "latent_preview",
+    "load_lingbot",
+    "load_onto_device",
+    "offer_input",
+    "read_geometry",
+    "require_version",
+    "to_footage",
+    "to_video",
+]

@@ -1,0 +1,51 @@
+"""The host's Depth Anything 3 and MoGe, whose geometry dictionaries disagree on units."""
+
+import sys
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from comfy.ldm.depth_anything_3.preprocess import compute_target_size
+from torch import Tensor
+
+from ...wiw_core.images import as_float, resize
+from ...wiw_core.scene.depth import compact
+from ...wiw_core.scene.stitch import Geometry
+from ...wiw_core.scene.video_reader import Footage
+
+SKY_PROBABILITY = 0.5
+
+
+def _lens(matrices: Tensor) -> Tensor:
+    return matrices.float()[:, [0, 1, 0, 1], [0, 1, 2, 2]]
+
+
+def read_geometry(geometry: dict[str, Any]) -> Geometry:
+    """From DA3_GEOMETRY or MOGE_GEOMETRY."""
+    if "depth" not in geometry:
+        raise ValueError("This geometry has no depth. A panorama cannot be used.")
+    depth = geometry["depth"].float().cpu()
+    if "sky" in geometry:
+        depth = depth.masked_fill(geometry["sky"].cpu() >= SKY_PROBABILITY, torch.inf)
+    depth, lenses = compact(depth, len(depth)), geometry.get("intrinsics")
+    if lenses is None or "extrinsics" not in geometry:  # MoGe's lenses are already shares of the frame
+        return Geometry(depth, None, None if lenses is None else _lens(lenses).cpu())
+    # DA3's lenses are in pixels of its own working size, which only their centre gives away.
+    lens = _lens(lenses[0]).cpu()
+    w2c = F.pad(geometry["extrinsics"][0, :, :3].double().cpu(), (0, 0, 0, 1))
+    w2c[:, 3, 3] = 1
+    if not (lens.isfinite().all() and (lens > 0).all() and w2c.isfinite().all()):
+        raise ValueError(
+            "Depth Anything 3 found no usable camera. Try its fp32 weight type, or another range of frames."
+        )
+    return Geometry(depth, w2c.inverse(), lens / (2 * lens[:, 2:]).repeat(1, 2))
+
+
+def estimate_geometry(model: Any, footage: Footage, frames: range, resolution: int) -> Geometry:
+    """Run the host's own node on those frames, at the network's size so that nothing is enlarged and stored."""
+    height, width = compute_target_size(*footage.size[::-1], resolution)
+    images = [as_float(resize(footage.frames[part], (width, height))) for part in torch.tensor(frames).split(4)]
+    with_poses = model.model.diffusion_model.cam_dec is not None
+    mode = {"mode": "multiview" if with_poses else "mono", "ref_view_strategy": "middle", "pose_method": "cam_dec"}
+    node = sys.modules["nodes"].NODE_CLASS_MAPPINGS["DA3Inference"]  # the host's nodes.py, not our package
+    return read_geometry(node.execute(model, torch.cat(images), resolution, "upper_bound_resize", mode)[0])

@@ -1,0 +1,67 @@
+"""The host's input and model folders. Names from a workflow never lead outside them."""
+
+import contextlib
+import shutil
+from collections.abc import Collection
+from pathlib import Path, PureWindowsPath
+
+import folder_paths
+
+from ...wiw_core.backbone.files import find_checkpoints
+
+MODEL_FOLDER = "diffusion_models"
+
+
+def _inside(root: Path, name: str) -> Path:
+    """Links that the artist has put in the folder are followed; names that climb out of it are refused."""
+    parts = PureWindowsPath(name)  # reads both kinds of slash, as workflows travel between systems
+    if not parts.parts or parts.anchor or any(not part.strip(". ") or ":" in part for part in parts.parts):
+        raise ValueError(f"{name!r} must be a name inside ComfyUI's {root.name} folder.")
+    return root.joinpath(*parts.parts)
+
+
+def input_path(name: str) -> Path:
+    return _inside(Path(folder_paths.get_input_directory()), name)
+
+
+def input_names(suffixes: Collection[str], sequence_suffixes: Collection[str] = ()) -> list[str]:
+    """Files in the input folder and below. A subfolder of numbered frames is listed once, as the folder."""
+    root = Path(folder_paths.get_input_directory())
+    files, _ = folder_paths.recursive_search(str(root), excluded_dir_names=[".git"])
+    paths = (Path(file) for file in files if Path(file).suffix.lower() in suffixes)
+    return sorted(
+        {
+            (path.parent if path.parent.name and path.suffix.lower() in sequence_suffixes else path).as_posix()
+            for path in paths
+        }
+    )
+
+
+def offer_input(file: Path, name: str) -> None:
+    """Put a file where Load Video can list it, unless one of that name is there. A read-only folder goes without."""
+    with contextlib.suppress(OSError):
+        if not (target := input_path(name)).exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, target.with_suffix(".part"))
+            target.with_suffix(".part").replace(target)
+
+
+def _model_roots() -> list[Path]:
+    return [root for root in map(Path, folder_paths.get_folder_paths(MODEL_FOLDER)) if root.is_dir()]
+
+
+def checkpoint_names() -> list[str]:
+    return sorted({path.relative_to(root).as_posix() for root in _model_roots() for path in find_checkpoints(root)})
+
+
+def checkpoint_path(name: str) -> Path:
+    for root in _model_roots():
+        if (path := _inside(root, name)).exists():
+            return path
+    raise ValueError(f"There is no {name} in models/{MODEL_FOLDER}. The workflow's note says what to download.")
+
+
+def fingerprint(path: Path) -> list[tuple[str, int, int]]:
+    """Changes whenever the file, or any file in the folder, does."""
+    files = sorted(path.iterdir()) if path.is_dir() else [path]
+    return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]

@@ -1,0 +1,33 @@
+"""Between the host's VIDEO and our frames, without its whole-clip float tensors."""
+
+import io
+from collections.abc import Iterable
+from typing import Any
+
+from comfy_api.latest import InputImpl
+from torch import Tensor
+
+from ...wiw_core.images import size_of
+from ...wiw_core.limits import require_within_limits
+from ...wiw_core.scene.playback import Audio, ColourTags, Playback, exact_rate
+from ...wiw_core.scene.video_reader import Footage, read_video
+from ...wiw_core.scene.video_writer import write_video
+from .runtime import Progress, check_cancelled
+
+
+def to_footage(video: Any) -> Footage:
+    if isinstance(video, InputImpl.VideoFromFile):
+        start, duration = video.get_active_trim_window()
+        return read_video(video.get_stream_source(), start, duration, check_cancelled)
+    parts = video.get_components()
+    require_within_limits("The video", len(parts.images), size_of(parts.images))
+    audio = Audio(parts.audio["waveform"][0].cpu(), parts.audio["sample_rate"]) if parts.audio else None
+    playback = Playback(exact_rate(parts.frame_rate), audio, colour=ColourTags(deep=video.get_bit_depth() > 8))
+    return Footage(parts.images[..., :3].expand(-1, -1, -1, 3), playback)
+
+
+def to_video(batches: Iterable[Tensor], frames: int, playback: Playback) -> Any:
+    """Encode as the frames arrive. The result is held compressed, and Save Video copies it without encoding again."""
+    buffer = io.BytesIO()
+    write_video(buffer, Progress(frames).counting(batches), playback)
+    return InputImpl.VideoFromFile(buffer)

@@ -1,0 +1,95 @@
+"""Load the model, and set how it reads evidence."""
+
+from typing import Any
+
+from comfy_api.latest import io
+
+from ..wiw_core.evidence.links import Correspondences
+from ..wiw_core.sampling.job import Guidance
+from . import host
+from .sockets import CATEGORY, CORRESPONDENCES, parse_steps
+
+GUIDANCE = "wiw_guidance"  # the attachment that carries a Guidance on a MODEL
+
+
+def require_lingbot(model: Any) -> None:
+    if not isinstance(model.model, host.LingBot):
+        raise ValueError("This is not a LingBot-World model. Load it with World in World's Load Model node.")
+
+
+class LoadModel(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="WiWLoadModel",
+            display_name="Load Model (World in World)",
+            category=CATEGORY,
+            description="Load LingBot-World 2.0 causal-fast, 14B or 1.3B. Its weights are for non-commercial use.",
+            search_aliases=["lingbot", "world model", "checkpoint"],
+            inputs=[
+                io.Combo.Input(
+                    "model_name",
+                    options=host.checkpoint_names(),
+                    tooltip="A downloaded folder or a single file, in models/diffusion_models.",
+                ),
+            ],
+            outputs=[io.Model.Output(tooltip="For the World in World Sampler. LoRA loaders can patch it.")],
+        )
+
+    @classmethod
+    def execute(cls, model_name: str) -> io.NodeOutput:
+        return io.NodeOutput(host.load_lingbot(host.checkpoint_path(model_name)))
+
+
+class AttentionPatcher(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="WiWAttentionPatcher",
+            display_name="Attention Patcher (CGAR + EWA)",
+            category=CATEGORY,
+            description="Strengthen evidence (EWA) and route attention along correspondences (CGAR). "
+            "Bypass it, and all evidence joins one plain softmax.",
+            search_aliases=["guidance", "evidence cfg", "routing"],
+            inputs=[
+                io.Model.Input("model", tooltip="From Load Model."),
+                io.Float.Input(
+                    "ewa_strength",
+                    default=Guidance.ewa,
+                    min=0,
+                    max=10,
+                    step=0.05,
+                    tooltip="How hard the result is pushed towards the evidence. 0 turns EWA off.",
+                ),
+                io.Float.Input(
+                    "cgar_weight",
+                    default=Guidance.cgar,
+                    min=0,
+                    max=100,
+                    step=0.1,
+                    tooltip="The weight of each token's linked source token. It acts only with correspondences.",
+                ),
+                io.String.Input(
+                    "ewa_steps",
+                    default="0, 1, 2",
+                    advanced=True,
+                    tooltip="The steps at which EWA acts. It never acts at the last, step 3.",
+                ),
+                CORRESPONDENCES.Input("correspondences", optional=True, tooltip="Turns CGAR on."),
+            ],
+            outputs=[io.Model.Output(tooltip="For the Sampler.")],
+        )
+
+    @classmethod
+    def execute(
+        cls,
+        model: Any,
+        ewa_strength: float,
+        cgar_weight: float,
+        ewa_steps: str,
+        correspondences: Correspondences | None = None,
+    ) -> io.NodeOutput:
+        require_lingbot(model)
+        patched = model.clone()
+        patched.set_attachments(GUIDANCE, Guidance(ewa_strength, parse_steps(ewa_steps), correspondences, cgar_weight))
+        return io.NodeOutput(patched)

@@ -1,0 +1,119 @@
+"""Generate the shot."""
+
+import contextlib
+import weakref
+from typing import Any
+
+import torch
+from comfy_api.latest import io
+from torch import Tensor
+
+from ..wiw_core.backbone.conditioning import image_condition, require_prompt
+from ..wiw_core.evidence.evidence import Evidence
+from ..wiw_core.grid import STEPS
+from ..wiw_core.sampling.job import DEFAULT_SHIFT, PLAIN, Take, shot_job
+from ..wiw_core.sampling.rollout import rollout
+from ..wiw_core.scene.shot import Shot
+from . import host
+from .model import GUIDANCE, require_lingbot
+from .sockets import CATEGORY, EVIDENCE, TAKE, shot_input, vae_input
+
+# shot → VAE → the encoded first image, so that a new seed or prompt does not encode it again.
+_conditions: weakref.WeakKeyDictionary[Shot, weakref.WeakKeyDictionary[Any, Tensor]] = weakref.WeakKeyDictionary()
+
+
+def _condition(shot: Shot, vae: Any) -> Tensor:
+    known = _conditions.setdefault(shot, weakref.WeakKeyDictionary())
+    if vae not in known:
+        known[vae] = image_condition(shot.image, len(shot.steps), host.Codec(vae, shot.working.size).encode)
+    return known[vae]
+
+
+def _text(conditioning: list[Any], width: int) -> Tensor:
+    if len(conditioning) != 1 or len(conditioning[0][0]) != 1:
+        raise ValueError("The Sampler takes one text for each prompt, not combined or batched conditioning.")
+    return require_prompt(conditioning[0][0][0].cpu(), width)
+
+
+class Sampler(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        evidence = EVIDENCE.Input("evidence", optional=True, tooltip="From Encode Evidence. Add as many as you like.")
+        return io.Schema(
+            node_id="WiWSampler",
+            display_name="Sampler (World in World)",
+            category=CATEGORY,
+            description="Generate the shot 16 frames at a time, reading the evidence through the model's attention.",
+            search_aliases=["autoregressive sampler", "rerender", "reshoot"],
+            inputs=[
+                io.Model.Input("model", tooltip="From Load Model or the Attention Patcher."),
+                shot_input(),
+                vae_input(),
+                io.Conditioning.Input("prompt", tooltip="The subject and the scene, encoded with UMT5 (type wan)."),
+                io.Int.Input(
+                    "seed",
+                    default=42,
+                    min=0,
+                    max=2**64 - 1,
+                    control_after_generate=io.ControlAfterGenerate.fixed,
+                    tooltip="Decides what is invented where there is no evidence.",
+                ),
+                io.Float.Input(
+                    "shift",
+                    default=DEFAULT_SHIFT,
+                    min=0.5,
+                    max=20,
+                    step=0.1,
+                    advanced=True,
+                    tooltip="Higher spends more of the four steps at high noise.",
+                ),
+                io.Conditioning.Input(
+                    "scene_prompt",
+                    optional=True,
+                    tooltip="The scene without its subjects, used after the opening. "
+                    "It keeps extra subjects from appearing when the camera looks away.",
+                ),
+                io.Autogrow.Input(
+                    "evidence", io.Autogrow.TemplatePrefix(evidence, "evidence", min=0, max=16), optional=True
+                ),
+            ],
+            outputs=[
+                TAKE.Output(display_name="take", tooltip="The latents and all that conditioned them."),
+                io.Image.Output(display_name="frames", tooltip="At the working size. Finish restores the source's."),
+            ],
+        )
+
+    @classmethod
+    def execute(
+        cls,
+        model: Any,
+        shot: Shot,
+        vae: Any,
+        prompt: list[Any],
+        seed: int,
+        shift: float,
+        scene_prompt: list[Any] | None = None,
+        evidence: dict[str, Evidence | None] | None = None,
+    ) -> io.NodeOutput:
+        require_lingbot(model)
+        transformer = model.model.diffusion_model
+        texts = [_text(each, transformer.config.text_width) for each in (prompt, scene_prompt) if each is not None]
+        blocks = [block for block in (evidence or {}).values() if block is not None]
+        job = shot_job(shot, texts, seed, blocks, model.get_attachment(GUIDANCE) or PLAIN, shift)
+        steps = len(job.prompts) * STEPS
+        codec = host.Codec(vae, shot.working.size)
+        progress = host.Progress(steps + len(job.prompts))
+
+        condition = _condition(shot, vae)
+        host.load_onto_device(model, 0)
+        chunks = rollout(
+            transformer,
+            job,
+            condition,
+            model.load_device,
+            check=host.check_cancelled,
+            on_step=lambda clean: progress.advance(preview=host.latent_preview(clean[:, -1])),
+        )
+        with contextlib.closing(chunks):
+            take = Take(torch.cat(list(chunks), dim=1), shot.image, job.prompts, job.camera)
+        return io.NodeOutput(take, shot.deliver(codec.decode(take.latents)))

@@ -1,0 +1,86 @@
+"""Fit a shot to the model, and see the source through its camera."""
+
+import torch
+from comfy_api.latest import io
+
+from ..wiw_core import Camera, Scene, View, warp
+from ..wiw_core.scene.shot import WORKING_PIXELS, Shot, set_up_shot
+from . import host
+from .sockets import CAMERA, CATEGORY, SHOT, VIEW, scene_input, shot_input
+
+
+class SetUpShot(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="WiWSetUpShot",
+            display_name="Set Up Shot",
+            category=CATEGORY,
+            description="Fit a scene and a camera to the model: its working size, a hidden lead-in, and padding.",
+            search_aliases=["resolution", "working size"],
+            inputs=[
+                scene_input(),
+                io.Float.Input(
+                    "megapixels",
+                    default=round(WORKING_PIXELS / 1e6, 3),
+                    min=0.005,
+                    max=2.1,
+                    step=0.001,
+                    advanced=True,
+                    tooltip="The area at which the model works, in the clip's own shape. The default is 832x464, "
+                    "as the authors run it. Less needs less memory.",
+                ),
+                CAMERA.Input("camera", optional=True, tooltip="The new camera. By default, the source's own."),
+            ],
+            outputs=[SHOT.Output(display_name="shot", tooltip="For every node after this one.")],
+        )
+
+    @classmethod
+    def execute(cls, scene: Scene, megapixels: float, camera: Camera | None = None) -> io.NodeOutput:
+        return io.NodeOutput(set_up_shot(scene, camera or scene.camera, round(megapixels * 1e6)))
+
+
+class Warp(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="WiWWarp",
+            display_name="Warp",
+            category=CATEGORY,
+            description="The source clip as the new camera sees it: colour, support and depth.",
+            search_aliases=["reproject", "target view", "projection"],
+            inputs=[shot_input()],
+            outputs=[VIEW.Output(display_name="view", tooltip="For Encode Evidence. Rendered when it is read.")],
+        )
+
+    @classmethod
+    def execute(cls, shot: Shot) -> io.NodeOutput:
+        return io.NodeOutput(warp(shot.scene, shot.working, device=host.device()))
+
+
+class GetViewFrames(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="WiWGetViewFrames",
+            display_name="Get View Frames",
+            category=CATEGORY,
+            description="A view's delivered frames as ordinary images and masks, at the working size.",
+            search_aliases=["warp to images", "hole mask"],
+            inputs=[VIEW.Input("view", tooltip="From Warp."), shot_input()],
+            outputs=[
+                io.Image.Output(display_name="images", tooltip="Black where there is no evidence."),
+                io.Mask.Output(display_name="support", tooltip="From 0 (no evidence) to 1."),
+                io.Mask.Output(display_name="disparity", tooltip="Inverse depth; 1 is the nearest in the shot."),
+            ],
+        )
+
+    @classmethod
+    def execute(cls, view: View, shot: Shot) -> io.NodeOutput:
+        shot.require_camera(view.camera, "The view")
+        progress, parts = host.Progress(len(shot.delivered)), []
+        for rgb, support, depth in view.pictures(shot.delivered):
+            parts.append((rgb.cpu(), support.cpu(), torch.where(support > 0, 1 / depth, 0).cpu()))
+            progress.advance(len(rgb))
+        images, support, disparity = (torch.cat(tensors) for tensors in zip(*parts))
+        return io.NodeOutput(images, support, disparity / disparity.max().clamp(min=1e-12))
