@@ -1,0 +1,75 @@
+"""What we assume about the host's internals, checked against the host."""
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from support import golden
+
+
+@pytest.fixture(scope="module")
+def vae(pack, server):
+    import comfy.sd
+
+    return comfy.sd.VAE(sd=load_file(server.base / "models/vae/wan_2.1_vae.safetensors"), dtype=torch.float32)
+
+
+@pytest.mark.parametrize("frames", [1, 5, 13, 29])
+@torch.inference_mode()
+def test_the_vae_stream_equals_one_pass(pack, vae, frames):
+    from comfy.latent_formats import Wan21
+
+    clip, codec = torch.rand(frames, 32, 48, 3), pack.nodes.host.Codec(vae, (48, 32))
+    raw = vae.encode(clip)
+    latents = codec.encode(clip.split(3))
+    torch.testing.assert_close(latents, Wan21().process_in(raw)[0], atol=1e-4, rtol=0)
+    torch.testing.assert_close(torch.cat(list(codec.decode(latents))), vae.decode(raw)[0], atol=1e-4, rtol=0)
+
+
+@torch.inference_mode()
+def test_the_short_image_condition_equals_encoding_every_grey_frame(pack, vae):
+    image, codec = torch.rand(16, 16, 3), pack.nodes.host.Codec(vae, (16, 16))
+    whole = codec.encode([image[None], torch.full((4 * 35, 16, 16, 3), 0.5)])
+    condition = pack.wiw_core.backbone.conditioning.image_condition(image, 36, codec.encode)
+    torch.testing.assert_close(condition[4:], whole, atol=1e-6, rtol=0)
+
+
+def generate_golden(pack, model, run="warp_ewa_cgar"):
+    tensors, settings = golden.load("08_rollout_wiw", golden.OURS)
+    pack.nodes.host.load_onto_device(model, 0)
+    job = golden.wiw_job(tensors, settings, run)
+    chunks = pack.wiw_core.sampling.rollout.rollout(model.model.diffusion_model, job, tensors["y"], model.load_device)
+    return torch.cat(list(chunks), dim=1), tensors[f"latents.{run}"], settings
+
+
+def test_the_hosts_layers_give_the_golden_and_a_lora_changes_it(pack):
+    import comfy.sd
+
+    model = pack.nodes.host.load_lingbot(golden.OURS / "tiny-14b-layout")
+    before, expected, settings = generate_golden(pack, model)
+    if model.model.get_dtype() == torch.float32:
+        golden.assert_matches(before, expected, settings)
+    assert (before - expected).norm() / expected.norm() < 2e-2
+
+    layer = "diffusion_model.blocks.0.self_attn.v"
+    lora = {f"{layer}.lora_down.weight": torch.randn(4, 64), f"{layer}.lora_up.weight": 0.1 * torch.randn(64, 4)}
+    patched, _ = comfy.sd.load_lora_for_models(model, None, lora, 1.0, 0.0)
+    assert (generate_golden(pack, patched)[0] - before).abs().max() > 0.1
+    assert torch.equal(generate_golden(pack, model)[0], before)
+
+
+def test_both_kinds_of_geometry_give_the_lens_in_shares_of_the_frame(pack):
+    depth, w2c = torch.ones(2, 48, 84), torch.eye(4)[:3].repeat(1, 2, 1, 1)
+    w2c[0, 1, 0, 3] = -1
+    network_lens = torch.tensor([[126.0, 0, 70], [0, 126, 42], [0, 0, 1]]).expand(1, 2, 3, 3)
+    da3 = pack.nodes.host.read_geometry({"depth": depth, "extrinsics": w2c, "intrinsics": network_lens})
+    assert da3.intrinsics[0].tolist() == pytest.approx([0.9, 1.5, 0.5, 0.5]) and da3.c2w[1, 0, 3] == 1
+    shares = torch.tensor([[0.9, 0, 0.5], [0, 1.5, 0.5], [0, 0, 1]]).expand(2, 3, 3)
+    moge = pack.nodes.host.read_geometry({"depth": depth, "intrinsics": shares, "mask": depth > 0})
+    assert moge.intrinsics[0].tolist() == pytest.approx([0.9, 1.5, 0.5, 0.5]) and moge.c2w is None
+
+
+@pytest.mark.parametrize("name", ["../secret", "a/../../b", "/etc/x", "C:\\x", "..\\x", "\\\\share\\x", "", ".. /x"])
+def test_names_cannot_leave_the_input_folder(pack, name):
+    with pytest.raises(ValueError, match="inside ComfyUI's input folder"):
+        pack.nodes.host.input_path(name)

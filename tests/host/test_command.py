@@ -1,0 +1,58 @@
+"""tools/run.py, as a user calls it."""
+
+import pytest
+import torch
+
+from support.media import encode, numbered, probe
+from tools.headless import weights
+
+
+@pytest.fixture
+def clip(tmp_path):
+    depth = encode(tmp_path / "my depth.mp4", torch.full((6, 32, 48, 3), 128, dtype=torch.uint8))
+    return "--video", encode(tmp_path / "my clip.mp4", numbered(6)), "--depth", depth
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="with a GPU this would download the model")
+def test_with_no_gpu_it_renders_the_draft_and_says_so(command, clip, tmp_path):
+    result = command(*clip, "--out", tmp_path / "new" / "shot.mp4")
+    assert result.returncode == 0 and "DRAFT" in result.stdout and "no CUDA GPU" in result.stdout
+    assert [file.name for file in (tmp_path / "new").iterdir()] == ["shot_draft.mp4"]
+    assert probe(tmp_path / "new" / "shot_draft.mp4").frames.shape == (6, 64, 96, 3)
+
+
+def test_the_test_model_says_that_its_picture_is_noise(command, clip, tmp_path):
+    result = command("rerender", *clip, "--model", "test", "--out", tmp_path / "shot.mp4")
+    assert result.returncode == 0 and "noise" in result.stdout
+    assert probe(tmp_path / "shot.mp4").frames.shape == (6, 64, 96, 3)
+
+
+def test_an_explicit_model_never_falls_back(command, clip, tmp_path):
+    result = command(*clip, "--model", "no-such-model", "--out", tmp_path / "shot.mp4")
+    assert result.returncode == 1 and "no-such-model" in result.stderr
+    assert "Downloading" not in result.stdout and not list(tmp_path.glob("shot*"))
+
+
+def test_bad_arguments_are_refused_before_anything_starts(command, clip):
+    for arguments, message in (
+        (["nothing"], "one of:"),
+        (["--video", "absent.mp4"], "does not exist"),
+        ([*clip, "--out", clip[1]], "would overwrite"),
+        (["--draft", "--model", "test"], "cannot go with"),
+    ):
+        result = command(*arguments)
+        assert result.returncode == 2 and message in result.stderr and not result.stdout
+
+
+def test_a_download_states_its_terms_and_leaves_no_half_model(tmp_path, monkeypatch, capsys):
+    import huggingface_hub
+
+    def half_done(repository, local_dir, **_):
+        assert "6.8 GB, CC BY-NC-SA" in capsys.readouterr().out
+        local_dir.mkdir(parents=True)
+        (local_dir / "model-00001-of-00006.safetensors").touch()
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", half_done)
+    with pytest.raises(weights.UnavailableError, match="incomplete"):
+        weights.download([weights.LINGBOT["1.3b"]], tmp_path)
+    assert not (tmp_path / "diffusion_models").exists()

@@ -1,0 +1,97 @@
+"""Point a workflow at the command line's clip, depth, model and prompt."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from ..templates.prompts import NEUTRAL_PROMPT, SAMPLE_PROMPTS
+from .graph import Graph, needed_by, nodes_of
+from .options import DEPTH_KINDS, TEST_MODEL
+from .server import Server
+from .weights import KNOWN, LINGBOT
+
+SAMPLE_NAME = "wiw_sample.mp4"
+
+
+def _add(graph: Graph, class_type: str, **inputs: Any) -> list[Any]:
+    key = f"added{len(graph)}"
+    graph[key] = {"class_type": class_type, "inputs": inputs}
+    return [key, 0]
+
+
+def _replace(node: dict[str, Any], class_type: str, title: str, **inputs: Any) -> None:
+    node.update(class_type=class_type, inputs=inputs, _meta={"title": title})
+
+
+def set_source(graph: Graph, server: Server, options: argparse.Namespace) -> None:
+    """Use the clip and depth given. The sample brings its own exact depth and cameras."""
+    if options.video:
+        if len(loaders := nodes_of(graph, "LoadVideo")) != 1:
+            raise ValueError(f"--video needs a workflow with one Load Video node, and this has {len(loaders)}.")
+        loaders[0]["inputs"]["file"] = server.stage(options.video)
+    makers = nodes_of(graph, "WiWEstimateDepth") + nodes_of(graph, "WiWSceneFromDepth")
+    if options.depth and not makers:
+        raise ValueError("--depth needs a workflow with an Estimate Depth or Scene From Depth node.")
+    for node in makers:
+        inputs = node["inputs"]
+        if options.depth:
+            depth = _add(graph, "WiWLoadDepth", name=server.stage(options.depth), first_frame=0, frame_count=0)
+            kept = {
+                name: inputs[name]
+                for name in ("video", "fov_x_degrees", "depth_ratio", "subject_mask")
+                if name in inputs
+            }
+            settings = {"depth_ratio": 0, **kept, "depth": depth, "depth_kind": DEPTH_KINDS[options.depth_kind]}
+            _replace(node, "WiWSceneFromDepth", "Scene From Depth", **settings)
+        elif (
+            node["class_type"] == "WiWEstimateDepth" and graph[inputs["video"][0]]["inputs"].get("file") == SAMPLE_NAME
+        ):
+            _replace(node, "WiWLoadSample", "Load Sample Scene")
+
+
+def set_sampling(graph: Graph, server: Server, options: argparse.Namespace) -> None:
+    for node in nodes_of(graph, "WiWSampler"):
+        inputs = node["inputs"]
+        if options.seed is not None:
+            inputs["seed"] = options.seed
+        text = graph[inputs["prompt"][0]]["inputs"]
+        # The sample's prompts would put its robot into another clip.
+        if options.prompt or (options.video and text.get("text") in SAMPLE_PROMPTS):
+            text["text"] = options.prompt or NEUTRAL_PROMPT
+            scene = inputs.get("scene_prompt")
+            if scene and options.video and graph[scene[0]]["inputs"].get("text") in SAMPLE_PROMPTS:
+                del inputs["scene_prompt"]
+    if options.model not in (None, TEST_MODEL):
+        name = _model_name(options.model, server)
+        for node in nodes_of(graph, "WiWLoadModel"):
+            node["inputs"]["model_name"] = name
+
+
+def _model_name(given: str, server: Server) -> str:
+    """What Load Model calls the checkpoint. One given by its path is checked, then linked into the server's folder."""
+    from wiw_core.backbone.checkpoint import open_checkpoint
+
+    if given.lower() in LINGBOT:
+        return LINGBOT[given.lower()].name
+    if Path(given).exists():
+        files = open_checkpoint(Path(given).absolute()).files
+        folder = server.stage(files[0].parent, "models/diffusion_models")  # with its shards, index and config
+        return name if (name := f"{folder}/{files[0].name}") in _listed_models(server) else folder
+    if given not in (*_listed_models(server), *KNOWN):
+        raise ValueError(f"--model {given} is neither a path, nor 1.3b, 14b or test, nor in models/diffusion_models.")
+    return given
+
+
+def _listed_models(server: Server) -> list[str]:
+    schema = server.request("/object_info/WiWLoadModel")["WiWLoadModel"]
+    return schema["input"]["required"]["model_name"][1].get("options", [])
+
+
+def output_graph(graph: Graph, draft: bool) -> tuple[str, Graph]:
+    """The Save Video node of the draft or of the generated take, and what it needs."""
+    for key, node in reversed(graph.items()):
+        if node["class_type"] == "SaveVideo":
+            part = needed_by(graph, key)
+            if bool(nodes_of(part, "WiWSampler")) != draft:
+                return key, part
+    raise ValueError(f"The workflow has no Save Video node for its {'draft' if draft else 'Sampler'}.")

@@ -1,0 +1,9 @@
+"""The prompts that the workflows ship with."""
+
+SCENE = (
+    "A sunny brick courtyard with a tiled floor, round green bushes, a pink blossom tree and a lamp post, "
+    "under a blue sky with thin clouds."
+)
+OPENING = f"A toy robot with a striped teal body and orange feet walks from left to right. {SCENE}"
+SAMPLE_PROMPTS = (OPENING, SCENE)
+NEUTRAL_PROMPT = "A realistic, sharp video of one continuous scene, filmed with a steady camera."

@@ -1,0 +1,73 @@
+"""What each shipped workflow contains."""
+
+from collections.abc import Callable
+
+from ..headless.graph import BYPASSED
+from ..headless.rewire import SAMPLE_NAME
+from ..headless.weights import DEPTH_MODEL, LINGBOT, TEXT_ENCODER, VAE, Weights
+from . import prompts
+from .layout import Output, Workflow
+
+
+def _read_me(flow: Workflow, title: str, text: str, models: tuple[Weights, ...] = (DEPTH_MODEL,)) -> None:
+    flow.group("Start here")
+    flow.note(title, text, 330)
+    links = [
+        f"- [{each.name}]({each.url}){' (the whole folder)' * each.is_folder} → `{each.folder}`, {each.gigabytes} GB"
+        for each in (*LINGBOT.values(), VAE, TEXT_ENCODER, *models)
+    ]
+    notice = "Either LingBot-World model will do. Their weights are **non-commercial** (CC BY-NC-SA 4.0)."
+    flow.note("Models", "\n".join(["Download into `ComfyUI/models`:", "", *links, "", notice]), 400)
+
+
+def _clip_with_depth(flow: Workflow) -> Output:
+    flow.group("Clip and depth")
+    video = flow.add("LoadVideo", file=SAMPLE_NAME)
+    return flow.add("WiWEstimateDepth", video=video, da3_model=flow.add("LoadDA3Model", model_name=DEPTH_MODEL.name))
+
+
+def _draft(flow: Workflow, name: str, shot: Output) -> Output:
+    flow.group("Draft (seconds, no video model)")
+    flow.add("SaveVideo", "Save Draft", video=flow.add("WiWDraft", shot=shot), filename_prefix=f"wiw/{name}_draft")
+    view = flow.add("WiWWarp", shot=shot)
+    flow.add("WiWPreviewEvidence", view=view)
+    return view
+
+
+def _generate(flow: Workflow, name: str, shot: Output, view: Output, opening: str = prompts.OPENING) -> None:
+    flow.group("Models and prompts")
+    model = flow.add("WiWLoadModel", model_name=LINGBOT["1.3b"].name)
+    vae = flow.add("VAELoader", vae_name=VAE.name)
+    clip = flow.add("CLIPLoader", clip_name=TEXT_ENCODER.name, type="wan")
+    prompt = flow.add("CLIPTextEncode", "Prompt: subject and scene", clip=clip, text=opening)
+    scene = flow.add("CLIPTextEncode", "Prompt: scene only", clip=clip, text=prompts.SCENE)
+    flow.group("Evidence")
+    evidence = flow.add("WiWEncodeEvidence", view=view, shot=shot, vae=vae)
+    links = flow.add("WiWCorrespondences", mode=BYPASSED, shot=shot, vae=vae)
+    model = flow.add("WiWAttentionPatcher", model=model, correspondences=links)
+    flow.group("Generate")
+    take = flow.add(
+        "WiWSampler", model=model, shot=shot, vae=vae, prompt=prompt, scene_prompt=scene, evidence=[evidence]
+    )
+    video = flow.add("WiWFinish", shot=shot, frames=take[1])
+    flow.add("SaveVideo", "Save Take", video=video, filename_prefix=f"wiw/{name}")
+
+
+def rerender(flow: Workflow) -> None:
+    _read_me(
+        flow,
+        "Film a clip again",
+        "1. Pick a clip in **Load Video**. One shot of 5 to 15 seconds works best.\n"
+        "2. Set the **Camera Move**. Chain more of them to combine moves.\n"
+        "3. Select **Save Draft** and press its play button to see the move in seconds.\n"
+        "4. Rewrite both **prompts** for your clip. Name the subject in the first only.\n"
+        "5. **Run**.\n\n"
+        "For fast, articulated motion, turn **Correspondences** on (Ctrl+B).",
+    )
+    scene = _clip_with_depth(flow)
+    flow.group("New camera")
+    shot = flow.add("WiWSetUpShot", scene=scene, camera=flow.add("WiWCameraMove", scene=scene))
+    _generate(flow, "rerender", shot, _draft(flow, "rerender", shot))
+
+
+WORKFLOWS: list[Callable[[Workflow], None]] = [rerender]
