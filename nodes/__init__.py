@@ -7,7 +7,7 @@ from . import host
 from .camera import CameraMove
 from .depth import EstimateDepth, LoadDepth, LoadSample, SceneFromDepth
 from .evidence import EncodeEvidence, FindCorrespondences, PreviewEvidence
-from .model import AttentionPatcher, LoadModel
+from .model import AttentionPatcher, ConvertModel, LoadModel
 from .output import Draft, Finish
 from .sampler import Sampler
 from .shot import GetViewFrames, SetUpShot, Warp
@@ -23,5 +23,5 @@ class WiWExtension(ComfyExtension):
             *(LoadSample, EstimateDepth, LoadDepth, SceneFromDepth),
             *(CameraMove, SetUpShot, Warp, GetViewFrames),
             *(EncodeEvidence, FindCorrespondences, PreviewEvidence),
-            *(LoadModel, AttentionPatcher, Sampler, Draft, Finish),
+            *(LoadModel, ConvertModel, AttentionPatcher, Sampler, Draft, Finish),
         ]

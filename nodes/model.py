@@ -1,20 +1,29 @@
 """Load the model, and set how it reads evidence."""
 
-from typing import Any
+from typing import Any, Literal
 
-from comfy_api.latest import io
+from comfy_api.latest import io, ui
 
+from ..wiw_core.backbone.checkpoint import open_checkpoint
+from ..wiw_core.backbone.convert import convert, converted_path
+from ..wiw_core.backbone.precision import PRECISIONS, Precision
 from ..wiw_core.evidence.links import Correspondences
 from ..wiw_core.sampling.job import Guidance
 from . import host
 from .sockets import CATEGORY, CORRESPONDENCES, parse_steps
 
 GUIDANCE = "wiw_guidance"  # the attachment that carries a Guidance on a MODEL
+PRECISION_HELP = "int8 halves the memory. fp8 is also faster on RTX 40 and newer, but rounds more."
 
 
 def require_lingbot(model: Any) -> None:
     if not isinstance(model.model, host.LingBot):
         raise ValueError("This is not a LingBot-World model. Load it with World in World's Load Model node.")
+
+
+def _model_name_input() -> io.Input:
+    tooltip = "A downloaded folder, or a .safetensors or .gguf file, in models/diffusion_models."
+    return io.Combo.Input("model_name", options=host.checkpoint_names(), tooltip=tooltip)
 
 
 class LoadModel(io.ComfyNode):
@@ -27,18 +36,41 @@ class LoadModel(io.ComfyNode):
             description="Load LingBot-World 2.0 causal-fast, 14B or 1.3B. Its weights are for non-commercial use.",
             search_aliases=["lingbot", "world model", "checkpoint"],
             inputs=[
+                _model_name_input(),
                 io.Combo.Input(
-                    "model_name",
-                    options=host.checkpoint_names(),
-                    tooltip="A downloaded folder or a single file, in models/diffusion_models.",
+                    "precision",
+                    options=["auto", *PRECISIONS],
+                    tooltip=f"Auto is bf16, or int8 where that does not fit. {PRECISION_HELP} 8-bit files stay so.",
                 ),
             ],
             outputs=[io.Model.Output(tooltip="For the World in World Sampler. LoRA loaders can patch it.")],
         )
 
     @classmethod
-    def execute(cls, model_name: str) -> io.NodeOutput:
-        return io.NodeOutput(host.load_lingbot(host.checkpoint_path(model_name)))
+    def execute(cls, model_name: str, precision: Precision | Literal["auto"]) -> io.NodeOutput:
+        return io.NodeOutput(host.load_lingbot(host.checkpoint_path(model_name), precision))
+
+
+class ConvertModel(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="WiWConvertModel",
+            display_name="Convert Model (World in World)",
+            category=CATEGORY,
+            description="Run once: write a download or a GGUF file as one smaller file beside it, which loads at once.",
+            search_aliases=["quantize", "gguf", "fp8"],
+            inputs=[_model_name_input(), io.Combo.Input("precision", options=list(PRECISIONS), tooltip=PRECISION_HELP)],
+            is_output_node=True,
+        )
+
+    @classmethod
+    def execute(cls, model_name: str, precision: Precision) -> io.NodeOutput:
+        source = host.checkpoint_path(model_name)
+        if not (target := converted_path(source, precision)).exists():
+            checkpoint = open_checkpoint(source)
+            convert(checkpoint, target, precision, host.Progress(len(checkpoint.header)).advance)
+        return io.NodeOutput(ui=ui.PreviewText(f"{target.name} is ready. Press R, then choose it in Load Model."))
 
 
 class AttentionPatcher(io.ComfyNode):

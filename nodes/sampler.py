@@ -1,22 +1,27 @@
 """Generate the shot."""
 
-import contextlib
+import functools
 import weakref
 from typing import Any
 
 import torch
-from comfy_api.latest import io
+from comfy_api.latest import io, ui
 from torch import Tensor
 
 from ..wiw_core.backbone.conditioning import image_condition, require_prompt
 from ..wiw_core.evidence.evidence import Evidence
 from ..wiw_core.grid import STEPS
 from ..wiw_core.sampling.job import DEFAULT_SHIFT, PLAIN, Take, shot_job
+from ..wiw_core.sampling.kernels import best_kernel
+from ..wiw_core.sampling.plan import make_plan
+from ..wiw_core.sampling.regions import demand_of
 from ..wiw_core.sampling.rollout import rollout
 from ..wiw_core.scene.shot import Shot
 from . import host
 from .model import GUIDANCE, require_lingbot
 from .sockets import CATEGORY, EVIDENCE, TAKE, shot_input, vae_input
+
+EXACT, SAGE, EIGHT_BIT = "exact", "SageAttention", "8-bit"
 
 # shot → VAE → the encoded first image, so that a new seed or prompt does not encode it again.
 _conditions: weakref.WeakKeyDictionary[Shot, weakref.WeakKeyDictionary[Any, Tensor]] = weakref.WeakKeyDictionary()
@@ -67,6 +72,18 @@ class Sampler(io.ComfyNode):
                     advanced=True,
                     tooltip="Higher spends more of the four steps at high noise.",
                 ),
+                io.Combo.Input(
+                    "attention",
+                    options=[EXACT, SAGE],
+                    advanced=True,
+                    tooltip="SageAttention 2, which you install yourself, is faster and slightly lossy.",
+                ),
+                io.Combo.Input(
+                    "kv_cache",
+                    options=[EXACT, EIGHT_BIT],
+                    advanced=True,
+                    tooltip="For machines short of RAM: 8-bit halves the keys and values, and is slightly lossy.",
+                ),
                 io.Conditioning.Input(
                     "scene_prompt",
                     optional=True,
@@ -77,6 +94,7 @@ class Sampler(io.ComfyNode):
                     "evidence", io.Autogrow.TemplatePrefix(evidence, "evidence", min=0, max=16), optional=True
                 ),
             ],
+            hidden=[io.Hidden.unique_id],
             outputs=[
                 TAKE.Output(display_name="take", tooltip="The latents and all that conditioned them."),
                 io.Image.Output(display_name="frames", tooltip="At the working size. Finish restores the source's."),
@@ -92,6 +110,8 @@ class Sampler(io.ComfyNode):
         prompt: list[Any],
         seed: int,
         shift: float,
+        attention: str,
+        kv_cache: str,
         scene_prompt: list[Any] | None = None,
         evidence: dict[str, Evidence | None] | None = None,
     ) -> io.NodeOutput:
@@ -100,20 +120,38 @@ class Sampler(io.ComfyNode):
         texts = [_text(each, transformer.config.text_width) for each in (prompt, scene_prompt) if each is not None]
         blocks = [block for block in (evidence or {}).values() if block is not None]
         job = shot_job(shot, texts, seed, blocks, model.get_attachment(GUIDANCE) or PLAIN, shift)
-        steps = len(job.prompts) * STEPS
-        codec = host.Codec(vae, shot.working.size)
-        progress = host.Progress(steps + len(job.prompts))
+        codec, device, sage = host.Codec(vae, shot.working.size), model.load_device, attention == SAGE
+        best_kernel(device, transformer.compute_dtype, transformer.config.head_size, False, sage)
+        planned = functools.partial(
+            make_plan,
+            transformer.config,
+            transformer.compute_dtype,
+            demand_of(job),
+            model.model.weights,
+            host.free_memory(device),
+            packed=kv_cache == EIGHT_BIT,
+        )
+        plan = planned()
+        host.show_text(str(plan), cls.hidden.unique_id)
 
         condition = _condition(shot, vae)
-        host.load_onto_device(model, 0)
+        if (held := host.load_onto_device(model, plan.reserved)) > plan.weights_on_device:
+            plan = planned(held=held)  # some host settings keep more weights on the device than they were asked to
+        progress = host.Progress(len(job.prompts) * STEPS)
         chunks = rollout(
             transformer,
             job,
             condition,
-            model.load_device,
+            device,
+            plan.placement,
+            sage=sage,
             check=host.check_cancelled,
             on_step=lambda clean: progress.advance(preview=host.latent_preview(clean[:, -1])),
         )
-        with contextlib.closing(chunks):
+        try:
             take = Take(torch.cat(list(chunks), dim=1), shot.image, job.prompts, job.camera)
-        return io.NodeOutput(take, shot.deliver(codec.decode(take.latents)))
+        finally:
+            chunks.close()
+            host.release_memory()
+        frames = shot.deliver(host.Progress(shot.delivered.stop).counting(codec.decode(take.latents)))
+        return io.NodeOutput(take, frames, ui=ui.PreviewText(str(plan)))

@@ -2,8 +2,9 @@
 
 from .depth import estimate_geometry, read_geometry
 from .files import checkpoint_names, checkpoint_path, fingerprint, input_names, input_path, offer_input
+from .memory import free_memory, release_memory
 from .model import LingBot, load_lingbot, load_onto_device
-from .runtime import Progress, check_cancelled, device, require_version
+from .runtime import Progress, check_cancelled, device, require_version, show_text
 from .vae import Codec, latent_preview
 from .video import to_footage, to_video
 
@@ -17,6 +18,7 @@ __all__ = [
     "device",
     "estimate_geometry",
     "fingerprint",
+    "free_memory",
     "input_names",
     "input_path",
     "latent_preview",
@@ -24,7 +26,9 @@ __all__ = [
     "load_onto_device",
     "offer_input",
     "read_geometry",
+    "release_memory",
     "require_version",
+    "show_text",
     "to_footage",
     "to_video",
 ]

@@ -1,6 +1,8 @@
 """The host's version, device, progress bar and cancel button."""
 
+import logging
 import re
+import sys
 from collections.abc import Iterable, Iterator
 
 import comfy.model_management
@@ -45,3 +47,10 @@ class Progress:
         for batch in batches:
             yield batch
             self.advance(len(batch))
+
+
+def show_text(text: str, node: str) -> None:
+    """Show `text` on the running node straight away, and in the log."""
+    logging.info("World in World:\n%s", text)
+    if server := getattr(sys.modules.get("server"), "PromptServer", None):
+        server.instance.send_progress_text(text, node)

@@ -8,6 +8,7 @@ import pytest
 
 from tools.environment import ROOT, host_folder
 from tools.headless import stand_ins
+from tools.headless.in_process import import_pack
 from tools.headless.server import private_server
 
 PACK_NAME = "World in World v1.0-main"
@@ -38,20 +39,7 @@ def schemas(server):
 
 @pytest.fixture(scope="session")
 def pack(host, server):
-    """The pack as the host imports it, in this process. Its wiw_core is a second copy."""
-    import importlib.util
-
-    import torch
-
-    sys.path.insert(0, str(host))
-    from comfy.cli_args import args
-
-    args.cpu, args.base_directory = not torch.cuda.is_available(), str(server.base)
-    spec = importlib.util.spec_from_file_location("wiw_pack", ROOT / "__init__.py")
-    sys.modules["wiw_pack"] = module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    importlib.import_module("wiw_pack.nodes")
-    return module
+    return import_pack(host, server.base)
 
 
 @pytest.fixture

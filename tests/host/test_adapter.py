@@ -4,7 +4,12 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from benchmarks import gpu
 from support import golden
+from wiw_core.backbone.checkpoint import open_checkpoint
+from wiw_core.backbone.config import Config
+from wiw_core.backbone.convert import convert
+from wiw_core.sampling.plan import Memory
 
 
 @pytest.fixture(scope="module")
@@ -73,3 +78,39 @@ def test_both_kinds_of_geometry_give_the_lens_in_shares_of_the_frame(pack):
 def test_names_cannot_leave_the_input_folder(pack, name):
     with pytest.raises(ValueError, match="inside ComfyUI's input folder"):
         pack.nodes.host.input_path(name)
+
+
+@pytest.mark.parametrize(("precision", "error"), [("int8", 0.03), ("fp8", 0.15)])
+def test_8_bit_weights_are_the_same_converted_on_load_or_from_a_file(pack, tmp_path, precision, error):
+    import comfy.sd
+
+    source = golden.OURS / "tiny-14b-layout"
+    convert(open_checkpoint(source), tmp_path / "small.safetensors", precision)
+    models = (
+        pack.nodes.host.load_lingbot(source, precision),
+        pack.nodes.host.load_lingbot(tmp_path / "small.safetensors"),
+    )
+    assert all(tensor.is_meta for model in models for tensor in model.model.parameters())
+    layer = "diffusion_model.blocks.0.ffn.0"
+    lora = {f"{layer}.lora_down.weight": torch.randn(4, 64), f"{layer}.lora_up.weight": 0.1 * torch.randn(144, 4)}
+    patched = comfy.sd.load_lora_for_models(models[0], None, lora, 1.0, 0.0)[0]
+    (on_load, expected, _), (from_file, *_) = (generate_golden(pack, model) for model in models)
+    assert torch.equal(on_load, from_file) and 0 < (on_load - expected).norm() / expected.norm() < error
+    assert models[0].model.diffusion_model.blocks[0].ffn[0].weight._qdata.element_size() == 1
+    assert (generate_golden(pack, patched)[0] - on_load).abs().max() > 0.1
+
+
+def test_auto_precision_is_8_bit_only_where_bf16_does_not_fit_and_says_so(pack, monkeypatch):
+    def label():
+        return pack.nodes.host.load_lingbot(golden.OURS / "tiny-14b-layout").model.weights.label
+
+    assert label() == "bf16"
+    monkeypatch.setattr(pack.nodes.host.model, "installed_memory", lambda device: Memory(None, 2**20))
+    assert label() == "int8, because bf16 does not fit this machine"
+
+
+def test_the_gpu_benchmark_runs_on_small_models(pack):
+    tiny = Config(width=32, ffn_width=32, layers=1, heads=1, text_width=16)
+    rows = dict(gpu.measure(gpu.Rig(pack.nodes.host.device(), pack, tiny, tiny, (64, 32), 4, 1)))
+    assert not [name for name in rows if name.startswith("failed")] and gpu.NOT_MEASURED not in rows.values()
+    assert any("speed-up" in name for name in rows) and any("fp8" in name for name in rows)

@@ -12,6 +12,7 @@ from support import graphs
 from support.media import click_at, encode, numbered, numbers
 from tools.headless.graph import declared_inputs, needed_by
 from tools.headless.options import WORKFLOWS
+from tools.headless.rewire import output_graph
 from tools.headless.server import RunError
 from tools.templates.layout import Workflow
 from tools.templates.workflows import WORKFLOWS as BUILDERS
@@ -145,3 +146,13 @@ def test_a_prompt_that_is_too_long_is_refused(server, rerender):
     graphs.inputs(rerender, "CLIPTextEncode")["text"] = "word " * 600
     with pytest.raises(RunError, match="601 tokens"):
         graphs.render(server, rerender)
+
+
+def test_a_converted_model_and_8_bit_keys_run_and_the_plan_says_so(server, schemas, rerender):
+    loader, converting = graphs.inputs(rerender, "WiWLoadModel"), {}
+    graphs.add(converting, schemas, "WiWConvertModel", model_name=loader["model_name"], precision="int8")
+    server.run(converting)
+    loader["model_name"] += "_int8.safetensors"
+    graphs.inputs(rerender, "WiWSampler")["kv_cache"] = "8-bit"
+    plan = server.run(output_graph(rerender, draft=False)[1])[graphs.key(rerender, "WiWSampler")]["text"][0]
+    assert "Weights (8-bit file)" in plan and "K/V (8-bit, lossy)" in plan and "Peak" in plan

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from benchmarks.plain import plain_rollout
 from support import golden
 from wiw_core.backbone.checkpoint import load_model
 from wiw_core.sampling.rollout import rollout
@@ -37,3 +38,12 @@ def test_bf16_stays_close(device):
     latents = generate(golden.wiw_job(WIW, SETTINGS, run), WIW, SETTINGS, device, Placement(), torch.bfloat16)
     expected = WIW[f"latents.{run}"]
     assert (latents - expected).norm() / expected.norm() < 2e-2
+
+
+@pytest.mark.parametrize("run", [None, *SETTINGS["runs"]])
+def test_the_benchmarks_baseline(run, device):
+    tensors, settings = (WIW, SETTINGS) if run else golden.load("06_rollout_plain")
+    job = golden.wiw_job(tensors, settings, run) if run else golden.plain_job(tensors, settings)
+    model = load_model(golden.checkpoint(settings), device=device)
+    latents = torch.cat(list(plain_rollout(model, job, tensors["y"], device)), dim=1)
+    golden.assert_matches(latents, tensors[f"latents.{run}" if run else "latents"], settings)

@@ -62,7 +62,7 @@ def test_a_selection_carries_each_tokens_weight_once(count, full, none):
 
 def test_a_padded_log_sum_exp_is_cut():
     def padded(*arguments):
-        out, lse = kernels._cpu(*arguments)
+        out, lse = kernels.cpu_kernel(*arguments)
         return out, torch.nn.functional.pad(lse, (0, 19), value=torch.inf)
 
     assert kernels._is_right(padded, torch.empty(SIZE), biased=True, lossy=False)
@@ -73,11 +73,11 @@ def _absent(*_):
 
 
 def _ignores_bias(q, k, v, bias):
-    return kernels._cpu(q, k, v, None)
+    return kernels.cpu_kernel(q, k, v, None)
 
 
 def _base_two(*arguments):
-    out, lse = kernels._cpu(*arguments)
+    out, lse = kernels.cpu_kernel(*arguments)
     return out, lse * 1.4427
 
 

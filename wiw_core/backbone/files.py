@@ -17,6 +17,16 @@ SINGLE_NAMES = ("model.safetensors", "diffusion_pytorch_model.safetensors")
 SHARDS = "*-[0-9][0-9][0-9][0-9][0-9]-of-[0-9][0-9][0-9][0-9][0-9].safetensors"
 SUBFOLDERS = ("transformers", "transformer")
 SUFFIXES = (".safetensors", ".gguf")
+DTYPES = {
+    "F64": torch.float64,
+    "F32": torch.float32,
+    "F16": torch.float16,
+    "BF16": torch.bfloat16,
+    "F8_E4M3": torch.float8_e4m3fn,
+    "F8_E5M2": torch.float8_e5m2,
+    "I8": torch.int8,
+    "U8": torch.uint8,
+}
 
 # Maps a safetensors file into memory. ComfyUI passes its own, whose tensors it can page straight from disk.
 Mapper = Callable[[str], dict[str, Tensor]]
@@ -108,7 +118,12 @@ def read_header(file: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
             return {tensor.name: torch.empty(shape, device="meta") for tensor, shape in _gguf_tensors(file)}, {}
         with safetensors.safe_open(file, framework="pt") as opened:
             names = opened.keys()
-            return {name: opened.get_tensor(name).to("meta") for name in names}, opened.metadata() or {}
+            parts = {name: opened.get_slice(name) for name in names}
+            header = {
+                name: torch.empty(part.get_shape(), dtype=DTYPES.get(part.get_dtype(), torch.bool), device="meta")
+                for name, part in parts.items()
+            }
+            return header, opened.metadata() or {}
     except (safetensors.SafetensorError, ValueError, IndexError) as error:
         raise ValueError(f"{file} is cut short or damaged ({error}). Download it again.") from error
 

@@ -11,27 +11,11 @@ from torch import Tensor
 from ..backbone.conditioning import camera_rays
 from ..camera.steps import CameraSteps
 from ..evidence.evidence import Evidence
-from .attention import KeyBlock, Keys, Routes, Selection, attend, select, selection_rows
+from .attention import KeyBlock, Keys, Routes, Selection, attend, select
 from .job import FIRST_ROUTED_CHUNK, Job
-from .store import Layer, Region
-from .sweep import CAMERA, CameraTerms, Pass, Sweeper, Text
-
-HISTORY, SOURCE = "history", "source"
-
-
-def _evidence_region(number: int) -> str:
-    return f"evidence {number}"
-
-
-def regions(job: Job, packed: bool) -> dict[str, Region]:
-    """What each layer stores during `job`."""
-    tokens = job.window.chunk * job.tokens_per_latent
-    history = job.window.held(len(job.camera) - job.window.chunk) * job.tokens_per_latent
-    found = {HISTORY: Region(history, packed), CAMERA: Region(tokens)}
-    found |= {_evidence_region(n): Region(selection_rows(tokens), packed) for n in range(len(job.evidence))}
-    if job.guidance.correspondences is not None:
-        found[SOURCE] = Region(tokens, packed)
-    return found
+from .regions import CAMERA, HISTORY, SOURCE, evidence_region
+from .store import Layer
+from .sweep import CameraTerms, Pass, Sweeper, Text
 
 
 class Attached(NamedTuple):
@@ -72,7 +56,7 @@ class Chunk:
         self.camera: CameraTerms = dataclasses.replace(self.new_camera, tokens=None)
 
         self.attached = [
-            Attached(evidence, _evidence_region(n), select(support, device, model.compute_dtype))
+            Attached(evidence, evidence_region(n), select(support, device, model.compute_dtype))
             for n, evidence in enumerate(job.evidence)
             if (support := evidence.usable_support(self.span).flatten()).any()
         ]

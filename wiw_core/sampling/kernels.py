@@ -28,23 +28,23 @@ class Partial(NamedTuple):
 Kernel = Callable[[Tensor, Tensor, Tensor, Tensor | None], tuple[Tensor, ...]]
 
 
-def _cpu(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> tuple[Tensor, ...]:
+def cpu_kernel(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> tuple[Tensor, ...]:
     return aten._scaled_dot_product_flash_attention_for_cpu(q, k, v, attn_mask=bias)
 
 
-def _flash(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> tuple[Tensor, ...]:
+def flash_kernel(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> tuple[Tensor, ...]:
     return aten._scaled_dot_product_flash_attention(q, k, v)
 
 
-def _cudnn(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> tuple[Tensor, ...]:
+def cudnn_kernel(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> tuple[Tensor, ...]:
     return aten._scaled_dot_product_cudnn_attention(q, k, v, bias, True)
 
 
-def _efficient(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> tuple[Tensor, ...]:
+def efficient_kernel(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> tuple[Tensor, ...]:
     return aten._scaled_dot_product_efficient_attention(q, k, v, bias, True)
 
 
-def _sage(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> tuple[Tensor, ...]:
+def sage_kernel(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> tuple[Tensor, ...]:
     from sageattention import sageattn
 
     return sageattn(q, k, v, tensor_layout="HND", return_lse=True)
@@ -91,15 +91,21 @@ def _is_right(kernel: Kernel, like: Tensor, biased: bool, lossy: bool) -> bool:
 @functools.cache
 def best_kernel(device: torch.device, dtype: torch.dtype, head_size: int, biased: bool, sage: bool = False) -> Kernel:
     if device.type == "meta":
-        return _efficient
+        return efficient_kernel
     like = torch.empty(head_size, device=device, dtype=dtype)
     if sage and not biased:
-        if not _is_right(_sage, like, biased, lossy=True):
+        if not _is_right(sage_kernel, like, biased, lossy=True):
             raise ValueError(
                 "SageAttention 2 is not installed or does not work on this device. Choose exact attention."
             )
-        return _sage
-    candidates = [_cpu] if device.type == "cpu" else [_cudnn, _efficient] if biased else [_cudnn, _flash, _efficient]
+        return sage_kernel
+    candidates = (
+        [cpu_kernel]
+        if device.type == "cpu"
+        else [cudnn_kernel, efficient_kernel]
+        if biased
+        else [cudnn_kernel, flash_kernel, efficient_kernel]
+    )
     working = [kernel for kernel in candidates if _is_right(kernel, like, biased, lossy=False)]
     if not working:
         raise ValueError(f"torch has no fused attention with log-sum-exp for {dtype} on {device}. Use CUDA or the CPU.")

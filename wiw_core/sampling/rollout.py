@@ -9,8 +9,9 @@ from torch import Tensor
 from ..backbone.transformer import Transformer
 from ..checks import require_shape
 from ..grid import LATENT_CHANNELS
-from .chunk import Chunk, opening_sweep, regions
+from .chunk import Chunk, opening_sweep
 from .job import Job
+from .regions import demand_of, regions
 from .schedule import schedule
 from .store import Placement, Store
 from .sweep import Sweeper
@@ -44,7 +45,7 @@ def rollout(
     shape = (LATENT_CHANNELS, job.window.chunk, *job.latent_shape[2:])
     require_shape("The image condition", condition.shape, (LATENT_CHANNELS + 4, *job.latent_shape[1:]))
     first_step, *later_steps = schedule(job.shift)
-    store = Store(model.config, regions(job, placement.packed), model.compute_dtype, device, placement)
+    store = Store(model.config, regions(demand_of(job), placement.packed), model.compute_dtype, device, placement)
     with contextlib.closing(store):
         sweeper = Sweeper(model, store, device, check)
         finished: tuple[Chunk, Tensor] | None = None

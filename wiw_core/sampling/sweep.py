@@ -12,9 +12,8 @@ from ..backbone.conditioning import fold_padding
 from ..backbone.rope import rope_table
 from ..backbone.transformer import Transformer
 from .attention import Keys
+from .regions import CAMERA
 from .store import Layer, Store
-
-CAMERA = "camera"  # the store's region for camera terms
 
 
 class Text:

@@ -1,0 +1,49 @@
+"""The compiled path is used only after it has agreed with the plain one."""
+
+import pytest
+import torch
+
+from support.jobs import generate, tiny_job
+from wiw_core import fused as module
+from wiw_core.sampling.kernels import best_kernel
+
+
+@pytest.fixture(autouse=True)
+def _compile_everything(monkeypatch):
+    monkeypatch.setattr(module, "COMPILED_DEVICES", {"cpu", "cuda"})
+    monkeypatch.setattr(module, "SMALLEST_COMPILED", 0)
+    turn = iter(range(10**6, 0, -1))
+    monkeypatch.setattr(module, "seconds", lambda *_: next(turn))  # the compiled one always seems faster
+
+
+def _fails(x):
+    raise RuntimeError("no compiler")
+
+
+@pytest.mark.parametrize(
+    ("compiled", "expected"), [(lambda x: x + 1 + 1e-6, 2 + 1e-6), (lambda x: x + 2, 2), (_fails, 2)]
+)
+def test_only_a_compiled_function_that_agrees_is_used(monkeypatch, compiled, expected):
+    monkeypatch.setattr(torch, "compile", lambda *_, **__: compiled)
+    assert module.fused(lambda x: x + 1)(torch.ones(1).double()).item() == expected
+
+
+def test_every_fused_function_is_one_graph(monkeypatch, device):
+    """Traced whole, though not built into kernels, which takes minutes on a CPU."""
+    job, compile_, traced = tiny_job(1, blocks=2), torch.compile, set()
+
+    def trace(function, **options):
+        traced.add(function.__name__)
+        return compile_(function, **options, fullgraph=True, backend="inductor" if device.type == "cuda" else "eager")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(module, "COMPILED_DEVICES", set())
+        expected = generate(*job, device)
+    monkeypatch.setattr(torch, "compile", trace)
+    torch.testing.assert_close(generate(*job, device), expected, atol=1e-4, rtol=0)
+    assert traced == {"modulated_norm", "rotate", "combine"} and device.type in module.COMPILED_DEVICES
+
+
+def test_sage_attention_that_is_not_there_is_an_error_and_not_a_silent_swap():
+    with pytest.raises(ValueError, match="SageAttention"):
+        best_kernel(torch.device("cpu"), torch.float32, 64, False, sage=True)

@@ -1,0 +1,57 @@
+"""Rewrite a checkpoint as one smaller file, holding a single tensor in RAM at a time."""
+
+import itertools
+import json
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+from .checkpoint import Checkpoint
+from .files import DTYPES
+from .precision import Precision, in_precision
+
+
+def converted_path(source: Path, precision: Precision) -> Path:
+    return source.with_name(f"{source.name if source.is_dir() else source.stem}_{precision}.safetensors")
+
+
+def convert(
+    checkpoint: Checkpoint, target: Path, precision: Precision, advance: Callable[[], None] = lambda: None
+) -> None:
+    """`advance` is called for each source tensor and may raise to cancel. `target` appears only once it is whole."""
+    if checkpoint.quantised:
+        raise ValueError(f"{checkpoint.path} is already in 8 bits. Convert the original download instead.")
+    if target.exists():
+        raise ValueError(f"{target} already exists. Delete it first to convert again.")
+    # The safetensors library writes only what is all in memory, so lay the file out here and fill it in.
+    planned = sorted(in_precision(checkpoint.header.items(), precision), key=lambda item: -item[1].element_size())
+    ends = list(itertools.accumulate(tensor.nbytes for _, tensor in planned))
+    starts = {name: end - tensor.nbytes for (name, tensor), end in zip(planned, ends)}
+    codes = {dtype: code for code, dtype in DTYPES.items()}
+    entries = {
+        name: {"dtype": codes[tensor.dtype], "shape": list(tensor.shape), "data_offsets": [starts[name], end]}
+        for (name, tensor), end in zip(planned, ends)
+    }
+    header = json.dumps({"__metadata__": {"num_heads": str(checkpoint.config.heads)}, **entries}).encode()
+    header += b" " * (-len(header) % 8)
+
+    partial = target.with_name(f".{target.name}.part")
+    partial.unlink(missing_ok=True)  # left by a process that was killed
+    if (free := shutil.disk_usage(target.parent).free) < ends[-1]:
+        raise ValueError(f"{target.name} needs {ends[-1] / 1e9:.1f} GB, and {target.parent} has {free / 1e9:.1f} free.")
+    try:
+        with partial.open("wb") as file:
+            file.write(len(header).to_bytes(8, "little") + header)
+            for item in checkpoint.tensors():
+                advance()
+                for name, tensor in in_precision([item], precision):
+                    file.seek(8 + len(header) + starts[name])
+                    file.write(tensor.reshape(-1).view(torch.uint8).numpy().data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,158 @@
+"""Decide, before anything is loaded, what stays on the device and what streams from RAM."""
+
+import sys
+from dataclasses import dataclass
+
+import torch
+
+from ..backbone.config import CAMERA_FEATURES, TEXT_ROWS, Config
+from .regions import Demand, regions
+from .store import STAGES, Placement
+
+GIB = 2**30
+DEVICE_SLACK = GIB // 2  # kernel workspaces and the allocator's waste
+RAM_SLACK = 2 * GIB
+PAGED_MATRICES = 3  # buffers through which the host pages weights: two in flight and one expanded
+# Windows counts pinned RAM against its commit limit, and reports running out as a CUDA error.
+PINNED_SHARE = 1 / 8 if sys.platform == "win32" else 2 / 3
+
+
+@dataclass(frozen=True)
+class Weights:
+    size: int
+    label: str  # their precision, and why
+    in_ram: int = 0  # how much RAM loading them will still take; nothing if they are loaded, or mapped from a file
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Bytes that the job may use."""
+
+    device: int | None  # None when computing on the CPU
+    ram: int
+    may_pin: bool = True
+
+
+@dataclass(frozen=True)
+class Plan:
+    placement: Placement
+    weights: Weights
+    weights_on_device: int
+    working: int  # activations, staging buffers and slack
+    layers: int
+    layer: int  # one layer of the store
+
+    @property
+    def streamed(self) -> int:
+        return self.placement.streamed_layers * self.layer
+
+    @property
+    def reserved(self) -> int:
+        """What the host must leave free on the device."""
+        return self.working + self.layers * self.layer - self.streamed
+
+    @property
+    def device_peak(self) -> int:
+        return self.reserved + self.weights_on_device
+
+    @property
+    def ram_peak(self) -> int:
+        return self.streamed + self.weights.size + RAM_SLACK
+
+    def __str__(self) -> str:
+        def split(on_device: int, total: int) -> str:
+            return _gib(total) + (f", of which {_gib(total - on_device)} streams from RAM" if on_device < total else "")
+
+        store = self.layers * self.layer
+        return (
+            f"Weights ({self.weights.label}): {split(self.weights_on_device, self.weights.size)}\n"
+            f"K/V ({'8-bit, lossy' if self.placement.packed else 'exact'}): {split(store - self.streamed, store)}\n"
+            f"Peak: {_gib(self.device_peak)} on the device, {_gib(self.ram_peak)} in RAM"
+        )
+
+
+def _gib(size: float) -> str:
+    return f"{size / GIB:.1f} GiB"
+
+
+def layer_bytes(config: Config, dtype: torch.dtype, demand: Demand, packed: bool) -> int:
+    return sum(region.empty(config, dtype, "meta").nbytes for region in regions(demand, packed).values())
+
+
+def activation_bytes(config: Config, dtype: torch.dtype, demand: Demand, packed: bool) -> int:
+    """The most that a sweep holds at once, uncompiled. The tests hold this to measured allocations."""
+    single, full = demand.tokens * config.width * dtype.itemsize, demand.tokens * config.width * 4
+    passes, blocks = 2 + demand.blocks + demand.routed, demand.blocks
+    projecting = passes * (full + 5 * single)
+    merging = (
+        3 * passes * single + (2 + 2 * blocks + demand.routed) * single + (4 + (blocks + demand.routed > 1)) * full
+    )
+    unpacked = 2 * single * (demand.history_tokens / demand.tokens + blocks + demand.routed) * packed
+    feeding = passes * single * (1 + 2 * config.ffn_width / config.width)
+    inputs = demand.tokens * 4 * (3 * CAMERA_FEATURES + 2 * passes * (config.head_size + 150))
+    texts = demand.prompts * TEXT_ROWS * config.width * dtype.itemsize * (2 * config.layers + 1)
+    return int(passes * full + (2 + blocks) * single + max(projecting, merging + unpacked, feeding) + inputs + texts)
+
+
+def _arrange(
+    config: Config, dtype: torch.dtype, demand: Demand, weights: Weights, memory: Memory, packed: bool, held: int
+) -> Plan:
+    """The plan in which `held` bytes of weights come first on the device, then the store, then more weights."""
+    layer = layer_bytes(config, dtype, demand, packed)
+    working = activation_bytes(config, dtype, demand, packed) + DEVICE_SLACK
+    if memory.device is None:
+        return Plan(Placement(packed=packed), weights, weights.size, working, config.layers, layer)
+    working += PAGED_MATRICES * config.width * config.ffn_width * dtype.itemsize
+    streamed = 0
+    if working + held + config.layers * layer > memory.device:
+        working += STAGES * layer
+        streamed = config.layers - max(0, (memory.device - working - held) // layer)
+    spare = memory.device - working - (config.layers - streamed) * layer
+    placement = Placement(streamed, int(memory.ram * PINNED_SHARE) * memory.may_pin, packed)
+    return Plan(placement, weights, min(weights.size, max(held, spare)), working, config.layers, layer)
+
+
+def _ram_needed(plan: Plan, memory: Memory) -> int:
+    return plan.weights.in_ram + (plan.reserved if memory.device is None else plan.streamed + RAM_SLACK)
+
+
+def _shortfall(plan: Plan, memory: Memory) -> str:
+    ram = _ram_needed(plan, memory)
+    if memory.device is not None and plan.device_peak > memory.device:
+        return f"{_gib(plan.device_peak)} on the GPU, where {_gib(memory.device)} is free"
+    return f"{_gib(ram)} of RAM, where {_gib(memory.ram)} is free" if ram > memory.ram else ""
+
+
+def make_plan(
+    config: Config,
+    dtype: torch.dtype,
+    demand: Demand,
+    weights: Weights,
+    memory: Memory,
+    packed: bool = False,
+    held: int | None = None,
+) -> Plan:
+    """Raises MemoryError, with figures and advice, if the job cannot fit.
+
+    Weights that fit whole go on the device first, where they stay between runs. Otherwise the store does, which
+    costs the same transfers and less RAM. `held` is how much of them the host has already put there.
+    """
+    for first in (weights.size, 0) if held is None else (held,):
+        plan = _arrange(config, dtype, demand, weights, memory, packed, first)
+        if not (short := _shortfall(plan, memory)):
+            return plan
+    advice = ["lower megapixels in Set Up Shot"]
+    if not packed and not _shortfall(_arrange(config, dtype, demand, weights, memory, True, 0), memory):
+        advice.insert(0, "set kv_cache to 8-bit, which fits")
+    if weights.in_ram and "RAM" in short:
+        advice.append("run Convert Model once, so that the weights are read from disk as needed")
+    if demand.blocks + demand.routed > 1:
+        advice.append("use less evidence or no correspondences")
+    raise MemoryError(f"This shot needs {short}. To fit it: {'; '.join(advice)}; or use a smaller model.\n{plan}")
+
+
+def fits(config: Config, dtype: torch.dtype, size: int, memory: Memory) -> bool:
+    """Whether the usual job fits with all of `size` bytes of weights in RAM."""
+    return (
+        _ram_needed(_arrange(config, dtype, Demand(), Weights(size, "", size), memory, False, 0), memory) <= memory.ram
+    )

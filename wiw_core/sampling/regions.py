@@ -1,0 +1,43 @@
+"""What a job keeps in each layer of the store."""
+
+from dataclasses import dataclass
+
+from ..grid import CHUNK, TOKEN_PIXELS
+from ..scene.shot import WORKING_PIXELS
+from .attention import selection_rows
+from .job import Job
+from .store import Region
+from .window import Window
+
+HISTORY, CAMERA, SOURCE = "history", "camera", "source"
+
+
+@dataclass(frozen=True)
+class Demand:
+    """The features of a job that decide its memory. The defaults are a long clip at the authors' settings."""
+
+    tokens: int = CHUNK * WORKING_PIXELS // TOKEN_PIXELS**2  # a chunk
+    history_tokens: int = (Window.size - CHUNK) * WORKING_PIXELS // TOKEN_PIXELS**2
+    blocks: int = 1
+    routed: bool = False
+    prompts: int = 2  # held at once
+
+
+def demand_of(job: Job) -> Demand:
+    return Demand(
+        job.window.chunk * job.tokens_per_latent,
+        job.window.held(len(job.camera) - job.window.chunk) * job.tokens_per_latent,
+        len(job.evidence),
+        job.guidance.correspondences is not None,
+        min(2, len({id(prompt) for prompt in job.prompts})),
+    )
+
+
+def evidence_region(number: int) -> str:
+    return f"evidence {number}"
+
+
+def regions(demand: Demand, packed: bool) -> dict[str, Region]:
+    found = {HISTORY: Region(demand.history_tokens, packed), CAMERA: Region(demand.tokens)}
+    found |= {evidence_region(n): Region(selection_rows(demand.tokens), packed) for n in range(demand.blocks)}
+    return found | ({SOURCE: Region(demand.tokens, packed)} if demand.routed else {})
