@@ -1,11 +1,32 @@
-"""The outlines of objects in a depth map, and how wide the objects are there."""
+"""What is doubtful at the outlines of objects when they slide over their background.
+
+The pixels along an outline hold the colours of both sides, and their depth is the least certain. The object's side,
+which the source never saw, must hide what lies behind it. None of this matters to a camera that only turns.
+"""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from .surface import Surface
+from .raster import YIELDING, DepthBuffer, runs
+from .surface import RAMP_RADIUS, Surface
+from .transfer import transfer
+
+SLIDE = 1.5  # target pixels that two surfaces must slide past each other before their outline is doubted
+WIDE_GAP = 24  # target pixels
+FLAT_THICKNESS = 0.75  # a flat-fronted object is taken to be this deep, as a share of its width
+DOUBT_CLOSING, DOUBT_OPENING = 1.5, 0.3  # an outline that is too near spills over what it covers, not what it uncovers
+MOST_TRIM = 3  # source pixels
+GUARD = 0.5  # background given up around a silhouette, as a share of its likely error
+# Where a run is crossed, and a circle's width over its chord there. The second probe stays within an object that
+# touches a larger one.
+CHORDS = ((1 / 2, 1.0), (1 / 6, 1.34))
+ROUND = 0.5  # the roundness from which a part of a run is taken for an object of its own
+SIDE_STEP = 3  # target pixels between the samples of an unseen side
+
+
+Place = tuple[Tensor, Tensor, Tensor]  # u, v and nearness in the target
 
 
 class Outlines(NamedTuple):
@@ -14,6 +35,7 @@ class Outlines(NamedTuple):
     front: Tensor  # the pixel on the nearer surface
     outwards: Tensor  # what to add to get the one behind
     width: Tensor  # of the nearer surface, in pixels
+    roundness: Tensor  # how far its middle bulges: 0 for a flat front, 1 for a ball
 
 
 def _breaks(edges: Tensor) -> Tensor:
@@ -23,26 +45,97 @@ def _breaks(edges: Tensor) -> Tensor:
     return edges.flatten().nonzero()[:, 0]
 
 
-def find_outlines(surface: Surface) -> Outlines:
-    """An object's width is the shorter of two runs of joined pixels: inwards from its outline, and across that."""
+def find_outlines(surface: Surface, focal: Tensor) -> Outlines:
+    """An object's width is the shortest of a few runs of joined pixels: inwards from its outline, and across that."""
     height, width = surface.nearness.shape[1:]
     nearness = surface.nearness.flatten()
     breaks = [_breaks(surface.edges[0]), _breaks(surface.edges[1].mT)]
+    layouts = ((width, height, 1, width), (height, width, width, 1))
     found = []
-    for along, across, (length, lines, stride) in zip(
-        breaks, breaks[::-1], ((width, height, 1), (height, width, width))
-    ):
+    for along, across, (length, lines, stride, line_stride) in zip(breaks, breaks[::-1], layouts):
         place = along % (length + 1)
         entry = ((place > 0) & (place < length)).nonzero()[:, 0]
         place, line = place[entry], along[entry] // (length + 1)
         frame, line = line // lines, line % lines
-        after = frame * height * width + place * stride + line * (width if stride == 1 else 1)
+        after = frame * height * width + place * stride + line * line_stride
         inwards = torch.where(nearness[after] > nearness[after - stride], 1, -1)
-        run = (along[entry + inwards] - along[entry]).abs()
-        middle = place + (inwards * run - (inwards < 0).long()) // 2
-        crossing = torch.searchsorted(
-            across, (frame * length + middle.clamp(0, length - 1)) * (lines + 1) + line, right=True
-        )
-        front = torch.where(inwards > 0, after, after - stride)
-        found.append((front, -inwards * stride, torch.minimum(run, across[crossing] - across[crossing - 1])))
+        front, run = after - stride * (inwards < 0), (along[entry + inwards] - along[entry]).abs()
+        extent = run
+        for share, widening in CHORDS:
+            inside = place - (inwards < 0).long() + inwards * (run * share).long()
+            crossing = torch.searchsorted(across, (frame * length + inside) * (lines + 1) + line, right=True)
+            extent = extent.minimum(((across[crossing] - across[crossing - 1]) * widening).long())
+        bulges = []
+        for span in (extent, extent * 2 // 3, extent // 3):
+            middle, end = (nearness[front + inwards * stride * steps.clamp(min=0)] for steps in (span // 2, span - 1))
+            bulges.append((span, 2 * (2 * middle / (nearness[front] + end) - 1) * focal[frame] / span.clamp(min=1)))
+        # A round thing that touches another is round over only a part of the run.
+        roundness = bulges[0][1]
+        for span, rounder in bulges[1:]:
+            better = (rounder > roundness.clamp(min=ROUND)) & (span > 2 * RAMP_RADIUS)
+            extent, roundness = span.where(better, extent), rounder.where(better, roundness)
+        found.append((front, -inwards * stride, extent, roundness))
     return Outlines(*(torch.cat(parts) for parts in zip(*found)))
+
+
+def _draw_strips(
+    buffer: DepthBuffer, start: Place, end: Place, reaches: tuple[Tensor, Tensor], frame: Tensor, wanted: Tensor
+) -> None:
+    """Straight strips in the target that hide what is behind them and show nothing."""
+    (u, v, nearness), (end_u, end_v, end_nearness) = start, end
+    du, dv = end_u - u, end_v - v
+    counts = (torch.hypot(du, dv) / SIDE_STEP).ceil().clamp(1, 256).int() * (wanted & (end_nearness > 0))
+    strip, step = runs(counts)
+    share, half = (step + 0.5) / counts[strip], 0.5 / counts.clamp(min=1)
+    buffer.draw(
+        u[strip] + share * du[strip],
+        v[strip] + share * dv[strip],
+        (reaches[0] + half * du.abs())[strip],
+        (reaches[1] + half * dv.abs())[strip],
+        YIELDING * nearness[strip].lerp(end_nearness[strip], share),
+        frame[strip].int(),
+        hides_only=True,
+    )
+
+
+def doubt_outlines(
+    surface: Surface, matrix: Tensor, focal: Tensor, reaches: tuple[Tensor, Tensor], buffer: DepthBuffer
+) -> Tensor:
+    """Draw the unseen sides of objects into `buffer`, and return the source pixels that are no evidence.
+
+    `reaches` are the half sizes of the source's pixels in the target, and `focal` [N] the source's focal length.
+    """
+    height, width = surface.nearness.shape[1:]
+    front, outwards, extent, roundness = find_outlines(surface, focal)
+    near, far = surface.nearness.take(front), surface.nearness.take(front + outwards)
+    frame = front // (height * width)
+    x, y, matrix, focal = front % width + 0.5, front // width % height + 0.5, matrix[..., frame], focal[frame]
+    reach_u, reach_v = (reach.take(front) for reach in reaches)
+
+    def place(nearness: Tensor) -> Place:
+        u, v, scale = transfer(matrix, x, y, nearness)
+        return u, v, nearness * scale
+
+    (u, v, _), (behind_u, behind_v, _) = place(near), place(far)
+    gap = torch.where(outwards.abs() == 1, behind_u - u, behind_v - v) * outwards.sign()
+    sliding = (torch.hypot(behind_u - u, behind_v - v) > SLIDE) & (reach_u >= 0)
+    # Target pixels moved for each source pixel's length of depth: about the sine of the angle between the two views.
+    nudged_u, nudged_v, _ = place(near / (1 + 1 / focal))
+    parallax = torch.hypot(nudged_u - u, nudged_v - v)
+
+    # A round object's outline is already at its widest, so its back shows only as the view swings round it.
+    flatness = (1 - roundness).clamp(0, 1)
+    thickness = extent * (FLAT_THICKNESS * flatness**2 + parallax.clamp(max=1) / 3)
+    back = torch.maximum(far, near / (1 + thickness / focal))
+    # The last b pixels of a round object of width w span about √(w b) in depth, and parallax turns that into error.
+    blur = torch.where(surface.guessed.take(front), RAMP_RADIUS, 1)
+    error = torch.where(gap < -SLIDE, DOUBT_CLOSING, DOUBT_OPENING) * parallax * (extent * blur).sqrt()
+    error = error.minimum(extent / 4).clamp(max=MOST_TRIM) * sliding
+
+    guarded = (reach_u + GUARD * error, reach_v + GUARD * error)
+    _draw_strips(buffer, place(near), place(back), guarded, frame, sliding)
+    trimmed, inwards = runs(error.int())
+    # A network's outline is often a pixel or two inside the object's, which leaves its colours on the background.
+    spoilt, beyond = runs(((gap > SLIDE).int() + (gap > WIDE_GAP) * surface.guessed.take(front)).int())
+    behind = (front[spoilt] + (1 + beyond) * outwards[spoilt]).clamp(0, surface.nearness.numel() - 1)
+    return torch.cat((behind, front[trimmed] - inwards * outwards[trimmed]))

@@ -6,6 +6,7 @@ from torch import Tensor
 from ..grid import Size
 
 NOTHING = -1
+YIELDING = 0.97  # scales the nearness of what only hides things, so that it loses to a surface at its own depth
 
 
 def runs(counts: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,5 +1,6 @@
 """Prepare depth maps for warping: fill what is unknown, make soft edges sharp, and find where surfaces part."""
 
+import itertools
 from typing import NamedTuple
 
 import torch
@@ -13,9 +14,11 @@ from .fill import fill_from_behind
 # Slopes and steps are shares of the inverse depth.
 EDGE = 0.03  # a step this far beyond the surface's own slope parts two surfaces
 BANDING = 0.015  # of the frame's mean: steps below this are the rounding of 8-bit depth, however far away
-BLURRED = 0.3  # a map is soft when this much of its steep steps lasts for three pixels
+BLURRED = 0.12  # a map is soft when this much of its steep steps goes on for a second pixel
 RIDGE = 0.008  # the slope at the middle of a blurred edge
 RAMP = 0.004  # the slope at its foot
+NOISE = 0.05  # the largest step that can be noise in a soft map
+CALMING_OFFSETS = (1, 2, 3, 1)  # pixels
 RAMP_RADIUS = 4  # pixels that a network's blur reaches on each side of an edge
 
 AXES = (2, 1)  # of maps [N, H, W]: along x, then along y
@@ -44,15 +47,25 @@ def _gentler(first: Tensor, second: Tensor) -> Tensor:
     return first.clamp(second.clamp(max=0), second.clamp(min=0))
 
 
-def _slopes(nearness: Tensor, axis: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Steps between pixels, the slope that each pixel has on both sides, and the part of each step that lasts."""
+def _slopes(nearness: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    """Steps between pixels, and the slope that each pixel has on both its sides."""
     steps = _padded(nearness.diff(dim=axis), axis)
-    slope = _gentler(*sides(steps, axis))
-    return steps, slope, _padded(_gentler(*sides(slope, axis)), axis)
+    return steps, _gentler(*sides(steps, axis))
 
 
-def _steepest(steps: list[Tensor]) -> Tensor:
-    return torch.maximum(*(torch.maximum(*sides(each.abs(), axis)) for each, axis in zip(steps, AXES)))
+def _calmed(nearness: Tensor) -> Tensor:
+    """Average out noise, banding and a codec's ringing, which parallax would turn into ragged outlines.
+
+    Only neighbours on the same surface count, so edges stay sharp.
+    """
+    limit, nearness = NOISE * nearness, nearness.clone()
+    for offset, axis in itertools.product(CALMING_OFFSETS, AXES):
+        if (length := nearness.shape[axis] - offset) > 0:
+            before, after = nearness.narrow(axis, 0, length), nearness.narrow(axis, offset, length)
+            flow = after - before
+            flow.mul_(flow.abs() < limit.narrow(axis, 0, length))
+            before.add_(flow, alpha=0.3), after.sub_(flow, alpha=0.3)
+    return nearness
 
 
 def sharpen(nearness: Tensor, radius: int) -> tuple[Tensor, Tensor]:
@@ -60,31 +73,27 @@ def sharpen(nearness: Tensor, radius: int) -> tuple[Tensor, Tensor]:
 
     A blurred edge is a narrow ridge in the slope. A steep plane is a wide one, and a sharp edge is a single step.
     """
-    steps, slopes, lasting = (list(each) for each in zip(*(_slopes(nearness, axis) for axis in AXES)))
-    steepest, sustained = _steepest(steps), _steepest(lasting)
+    steps, slopes = zip(*(_slopes(nearness, axis) for axis in AXES))
+    steepest = torch.maximum(*(torch.maximum(*sides(each.abs_(), axis)) for each, axis in zip(steps, AXES)))
+    slope = torch.maximum(slopes[0].abs_(), slopes[1].abs_())
     # Blur belongs to the whole map. The sky's outline is left out, since it is often cut in afterwards.
     weight = steepest * (erode(nearness, 1) > 0)
-    blurred = (weight * sustained).sum((1, 2)) > BLURRED * (weight * steepest).sum((1, 2))
+    blurred = (weight * slope).sum((1, 2)) > BLURRED * (weight * steepest).sum((1, 2))
     if not blurred.any():
         return nearness, torch.zeros_like(nearness, dtype=torch.bool)
-    slope = torch.maximum(slopes[0].abs_(), slopes[1].abs_())
     plane = dilate(erode(slope, radius + 2), radius + 2)
-    ridge = (sustained - plane > RIDGE * nearness) & (sustained > 0.4 * dilate(steepest, 1)) & blurred[:, None, None]
+    ridge = (slope - plane > RIDGE * nearness) & blurred[:, None, None]
     # The nearer half of a ramp bulges above its surroundings, and the farther half sags. A plane does neither.
     around = F.pad(nearness, (2, 2, 2, 2), mode="replicate")
-    bulge = (
-        (4 * nearness)
-        .sub_(around[:, 4:, 2:-2])
-        .sub_(around[:, :-4, 2:-2])
-        .sub_(around[:, 2:-2, 4:])
-        .sub_(around[:, 2:-2, :-4])
-    )
-    ramp = dilate(ridge, radius) & (slope - plane > RAMP * nearness) & dilate(bulge.abs() > slope / 2, 1)
+    bulge = (4 * nearness).sub_(around[:, 4:, 2:-2]).sub_(around[:, :-4, 2:-2])
+    bulge.sub_(around[:, 2:-2, 4:]).sub_(around[:, 2:-2, :-4])
+    steep = (slope - plane > RAMP * nearness) | (steepest - plane > EDGE * nearness)
+    ramp = dilate(ridge, radius) & steep & dilate(bulge.abs() > slope / 2, 1)
     upper = bulge > 1e-3 * slope
     rising, falling = (ramp & upper).float(), (ramp & ~upper).float()
     for _ in range(radius):
         nearness = nearness.lerp(dilate(nearness, 1), rising).lerp_(erode(nearness, 1), falling)
-    return nearness, ramp
+    return torch.where(blurred[:, None, None], _calmed(nearness), nearness), ramp
 
 
 def prepare(depth: Tensor, size: Size) -> Surface:
@@ -107,7 +116,8 @@ def prepare(depth: Tensor, size: Size) -> Surface:
     joined, edges = [], []
     for axis in AXES:
         # A plane is linear in inverse depth, so however steep it is, its steps last.
-        steps, _, lasting = _slopes(nearness, axis)
+        steps, slope = _slopes(nearness, axis)
+        lasting = _padded(_gentler(*sides(slope, axis)), axis)
         allowed = _padded(torch.maximum(*sides(nearness, axis)), axis).mul_(EDGE).clamp_(min=floor)
         edges.append(lasting.sub_(steps).abs_() > allowed)
         joined.append(steps.masked_fill_(edges[-1], 0))

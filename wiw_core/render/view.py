@@ -1,7 +1,7 @@
 """What a camera sees of some evidence (paper eq. 2 and 3), rendered on demand."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,22 +19,23 @@ class Picture(NamedTuple):
     depth: Tensor  # [n, H, W] along z; 0 where there is no support, inf for sky
 
 
+Renderer = Callable[[Tensor], Picture]  # frame numbers → those frames, on the view's device
+
+
 @dataclass(frozen=True, eq=False)
 class View:
     camera: Camera
-    render: Callable[[range], Picture]  # those frames of `camera`, on `device`
+    start: Callable[[], Renderer]  # what a renderer caches goes when it does, so a View holds no device memory
     device: torch.device
     is_warp: bool = True  # the scene itself, rather than one thing in it
 
-    def pictures(self, frames: range | None = None) -> Iterator[Picture]:
-        """The frames in order, a few at a time, so that memory does not grow with their number."""
-        frames = range(len(self.camera)) if frames is None else frames
+    def pictures(self, frames: Sequence[int] | None = None) -> Iterator[Picture]:
+        """Those frames, or all, a few at a time, so that memory does not grow with their number."""
+        wanted = torch.tensor(range(len(self.camera)) if frames is None else frames)
         budget = BATCH_PIXELS.get(self.device.type, BATCH_PIXELS["cpu"])
-        batch = max(1, budget // (self.camera.size[0] * self.camera.size[1]))
-        for start in range(0, len(frames), batch):
-            yield self.render(frames[start : start + batch])
+        yield from map(self.start(), wanted.split(max(1, budget // (self.camera.size[0] * self.camera.size[1]))))
 
-    def picture(self, frames: range | None = None) -> Picture:
+    def picture(self, frames: Sequence[int] | None = None) -> Picture:
         """Those frames, or all, on the CPU."""
         parts = [[tensor.cpu() for tensor in picture] for picture in self.pictures(frames)]
         return Picture(*(torch.cat(tensors) for tensors in zip(*parts)))

@@ -7,10 +7,10 @@ from ..camera.camera import Camera
 from ..images import box_mean, sample, within_area
 from ..scene.depth import MOST_STORED_PIXELS
 from ..scene.scene import Scene
-from .outlines import find_outlines
+from .background import Background
 from .reproject import reproject
 from .surface import prepare
-from .view import Picture, View, default_device
+from .view import Picture, Renderer, View, default_device
 
 FEATHER_RADIUS = 8  # pixels at the working size: the VAE mixes a hole's fill into the latents around it
 
@@ -20,8 +20,11 @@ def feather(covered: Tensor, radius: int = FEATHER_RADIUS, outside: float | None
     return covered * box_mean(covered, radius, outside)
 
 
-def warp(scene: Scene, camera: Camera, device: torch.device | None = None) -> View:
-    """A view of `scene` from `camera`, at `camera.size`. Nothing is rendered until it is asked for."""
+def warp(scene: Scene, camera: Camera, whole_clip: bool = True, device: torch.device | None = None) -> View:
+    """A view of `scene` from `camera`, at `camera.size`. Nothing is rendered until it is asked for.
+
+    With `whole_clip`, background that a frame hides is taken from the frames that saw it.
+    """
     device = device or default_device()
     shown = scene.frames_shown(camera)
     # Read the source no finer than the camera resolves it: that is faster, and does not alias.
@@ -30,13 +33,22 @@ def warp(scene: Scene, camera: Camera, device: torch.device | None = None) -> Vi
     source = scene.camera.resized(within_area(colour_size, MOST_STORED_PIXELS))
     target = camera.resized(within_area(camera.size, MOST_STORED_PIXELS))
 
-    def render(frames: range) -> Picture:
-        part = slice(frames.start, frames.stop, frames.step)
-        surface = prepare(scene.depth[shown[part]].to(device), source.size)
-        lookup = reproject(surface, find_outlines(surface), source[shown[part]], target[part], camera.size)
-        covered = lookup.support > 0
-        rgb = sample(scene.colours(shown[part], colour_size, device), lookup.u, lookup.v)
-        support = lookup.support * feather(covered.float())
-        return Picture(rgb.mul_(covered[..., None]), support, torch.where(covered, 1 / lookup.nearness, 0))
+    def start() -> Renderer:
+        background = Background(scene, source.size, colour_size, device) if whole_clip else None
 
-    return View(camera, render, device)
+        def render(frames: Tensor) -> Picture:
+            surface = prepare(scene.depth[shown[frames]].to(device), source.size)
+            colours = scene.colours(shown[frames], colour_size, device)
+            u, v, nearness, support = reproject(surface, source[shown[frames]], target[frames], camera.size)
+            rgb = sample(colours, u, v).contiguous()
+            if background:
+                for n, frame in enumerate(frames.tolist()):
+                    own = (int(shown[frame]), colours[n], surface.nearness[n])
+                    background.fill(*own, camera[[frame]], rgb[n], support[n], nearness[n])
+            covered = support.sign()
+            depth = nearness.reciprocal_().masked_fill_(support == 0, 0)
+            return Picture(rgb.mul_(covered[..., None]), support.mul_(feather(covered)), depth)
+
+        return render
+
+    return View(camera, start, device)

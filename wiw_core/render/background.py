@@ -1,0 +1,206 @@
+"""Fill a warp's holes with still background that other frames of the clip saw.
+
+Each frame borrows from a fixed number of key frames, dense near it and sparse far away, so its cost does not depend
+on the clip's length. Small copies of the keys propose a depth for each hole; the full ones confirm it pixel by pixel.
+"""
+
+import bisect
+import functools
+
+import torch
+from torch import Tensor
+
+from ..camera.camera import Camera
+from ..grid import Size
+from ..images import as_bytes, as_float, dilate, erode, pick, pixel_centres, resize, within_area
+from ..scene.scene import Scene
+from .motion import DEPTH_MARGIN, Thumbnail, compare, moving_cells, stack, thumbnail
+from .raster import NOTHING
+from .surface import AXES, prepare, sides
+from .transfer import pixel_index, transfer, transfer_matrix
+
+KEYS = 16
+WIDEST_STRIDE = 3  # frames between neighbouring keys
+SPREAD_KEYS = 6  # of the keys, those spread over the whole clip
+THUMBNAIL_PIXELS = 144 * 81
+BANK_BYTES = 2**31  # for the colours of all keys; a long, large clip lends at a lower resolution
+LARGEST_KEY = 1920 * 1080
+BORROWED_SUPPORT = 0.7
+LEAST_AGREEMENT = 0.6  # a key that disputes more of the current frame is badly aligned, or from another shot
+ROUNDS = 3
+CUT_REACH = 0.05  # of the frame's width
+
+
+def choose_keys(frame: int, grid: list[int]) -> list[int]:
+    """At most KEYS of `grid`. The coarser the level, the longer its choice stays the same."""
+    at = bisect.bisect_right(grid, frame) - 1
+    near = [at // step * step + side * step for step in (1, 4, 16) for side in (0, 1, -1, 2)][:10]
+    spread = [round(number * (len(grid) - 1) / (SPREAD_KEYS - 1)) for number in range(SPREAD_KEYS)]
+    rest = sorted(range(at - KEYS, at + KEYS), key=lambda number: abs(number - at))
+    return [grid[number] for number in dict.fromkeys(near + spread + rest) if 0 <= number < len(grid)][:KEYS]
+
+
+class Background:
+    """Holds its keys on the device, so it lives only as long as one rendering does."""
+
+    def __init__(self, scene: Scene, size: Size, colour_size: Size, device: torch.device) -> None:
+        self.scene, self.device = scene, device
+        self.camera, self.small = scene.camera.resized(size), scene.camera.resized(within_area(size, THUMBNAIL_PIXELS))
+        stride = min(WIDEST_STRIDE, -(-len(scene) // KEYS))
+        self.grid = sorted({*range(0, len(scene), stride), len(scene) - 1})
+        self.colour_size = within_area(colour_size, min(LARGEST_KEY, BANK_BYTES / 3 / len(self.grid)))
+        self._thumbnails: dict[int, Thumbnail] = {}
+        self._slots: dict[int, int] = {}  # key frame → its place in the maps below, least recently used first
+
+    @functools.cached_property
+    def _bank(self) -> dict[int, Tensor]:
+        """Read in one pass, because a clip that stays in its file is slow to read out of order."""
+        return {key: as_bytes(resize(self.scene.frames[torch.tensor([key])], self.colour_size)) for key in self.grid}
+
+    @functools.cached_property
+    def _maps(self) -> tuple[Tensor, Tensor, Tensor]:
+        """For each slot: colours; nearness, NOTHING where it must not be borrowed; and the same for its cells."""
+        count = min(KEYS + 4, len(self.grid))
+        colours = torch.empty(count, *self.colour_size[::-1], 3, dtype=torch.uint8, device=self.device)
+        full, small = (torch.empty(count, *each.size[::-1], device=self.device) for each in (self.camera, self.small))
+        return colours, full, small
+
+    def _make_thumbnail(self, frame: int, colour: Tensor) -> Thumbnail:
+        depth = pick(self.scene.depth[frame, None], self.small.size).float().to(self.device)
+        planes = as_float(resize(colour, self.small.size)).to(self.device).permute(0, 3, 1, 2).contiguous()
+        return thumbnail(depth.reciprocal().where(depth > 0, torch.nan), planes)
+
+    def _thumbnail(self, key: int) -> Thumbnail:
+        known = key in self._thumbnails
+        self._thumbnails[key] = self._thumbnails.pop(key) if known else self._make_thumbnail(key, self._bank[key])
+        if len(self._thumbnails) > 4 * KEYS:
+            del self._thumbnails[next(iter(self._thumbnails))]
+        return self._thumbnails[key]
+
+    def _keys(self, frame: int) -> list[int]:
+        shot = self.scene.unbroken(frame)
+        grid = self.grid[bisect.bisect_left(self.grid, shot.start) : bisect.bisect_left(self.grid, shot.stop)]
+        return [key for key in choose_keys(frame, grid) if key != frame]
+
+    def _still_nearness(self, key: int) -> Tensor:
+        """The key's inverse depth [1, H, W], with NOTHING on all that moves, is masked, or is not sure."""
+        own, others = self._thumbnail(key), self._keys(key)
+        surface = prepare(self.scene.depth[key, None].to(self.device), self.camera.size)
+        unsure = surface.filled
+        for edges, axis in zip(surface.edges, AXES):
+            unsure = unsure | torch.logical_or(*sides(edges, axis))
+        if (withheld := self.scene.withheld(key)) is not None:
+            unsure = unsure | dilate(pick(withheld.to(self.device), self.camera.size), 1)
+        if others:
+            found = compare(
+                own, self.small[[key]], stack([self._thumbnail(each) for each in others]), self.small[others]
+            )
+            weights = (torch.tensor(others, device=self.device) - key).abs() ** -0.5
+            # Around a moving cell, whatever is as near as it moves with it. What is behind it stays.
+            # A cell on a soft edge has a depth between the two, so it stands for the nearer.
+            mover = erode(own.nearest.nan_to_num(0).where(moving_cells(own, found, weights), torch.inf), 1)
+            unsure |= surface.nearness >= pick(mover, self.camera.size) * (1 - DEPTH_MARGIN)
+        return surface.nearness.masked_fill(unsure, NOTHING)
+
+    def _slot(self, key: int) -> int:
+        colours, nearness, cells = self._maps
+        if (slot := self._slots.pop(key, None)) is None:
+            slot = len(self._slots) if len(self._slots) < len(colours) else self._slots.pop(next(iter(self._slots)))
+            colours[slot], nearness[slot] = self._bank[key][0], self._still_nearness(key)[0]
+            centres, nearby = (
+                pick(maps, self.small.size)[0] for maps in (nearness[slot, None], dilate(nearness[slot, None], 2))
+            )
+            cells[slot] = centres.where(centres >= 0, nearby)
+        self._slots[key] = slot
+        return slot
+
+    def _proposals(
+        self, keys: list[int], slots: Tensor, usable: Tensor, frame: int, target: Camera
+    ) -> tuple[Tensor, Tensor]:
+        """For each cell of the target, the best few keys and the inverse depth that each proposes, [rounds, cells]."""
+        cells = self._maps[2][slots]
+        matrix = transfer_matrix(self.small[keys], target, self.device)[..., None, None]
+        u, v, scale = transfer(matrix, *pixel_centres(self.small.size, self.device), cells)
+        index, inside = pixel_index(u, v, scale, target.size)
+        values = torch.where(inside & (cells >= 0) & usable[:, None, None], cells * scale, NOTHING)
+        drawn = cells.new_full((len(keys), *target.size[::-1]), NOTHING)
+        drawn.flatten(1).scatter_reduce_(1, index.flatten(1), values.flatten(1), "amax")
+        grown = dilate(drawn, 1)
+        closed = drawn.where(drawn >= 0, erode(grown, 1))
+        in_front = closed >= erode(closed.amax(0, keepdim=True), 1) * (1 - DEPTH_MARGIN)
+        proposed = closed.where(closed >= 0, grown)
+        recency = 1 / (2 + (torch.tensor(keys, device=self.device) - frame).abs())[:, None, None]
+        score = (recency + (closed >= 0) * in_front + (erode(closed, 1) >= 0) * in_front) * (proposed >= 0)
+        score *= in_front | (closed < 0)
+        choices, depths = [], []
+        for _ in range(min(ROUNDS, len(keys))):
+            best, choice = score.max(0, keepdim=True)
+            choices.append(choice.flatten())
+            depths.append(proposed.gather(0, choice).where(best > 0, NOTHING).flatten())
+            score.scatter_(0, choice, 0)
+        return torch.stack(choices), torch.stack(depths)
+
+    def _colours(self, slots: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        """Bilinear colours [P, 3] at positions in the keys, given in `self.camera`'s pixels."""
+        width, height = self.colour_size
+        x = (x * (width / self.camera.size[0]) - 0.5).clamp(0, width - 1.001)
+        y = (y * (height / self.camera.size[1]) - 0.5).clamp(0, height - 1.001)
+        corner, table = (slots * height + y.long()) * width + x.long(), self._maps[0].view(-1, 3)
+        a, b, c, d = (table.index_select(0, corner + offset).float() for offset in (0, 1, width, width + 1))
+        return a.lerp_(b, x.frac()[:, None]).lerp_(c.lerp_(d, x.frac()[:, None]), y.frac()[:, None]) / 255
+
+    def fill(
+        self, frame: int, colour: Tensor, own: Tensor, target: Camera, rgb: Tensor, support: Tensor, nearness: Tensor
+    ) -> None:
+        """Fill a frame's `rgb`, `support` and `nearness` in place, given its source's `colour` and `own` nearness."""
+        holes = (support == 0).flatten().nonzero()[:, 0]
+        if not len(holes) or not (keys := self._keys(frame)) or min(self.colour_size) < 2:
+            return
+        slots = torch.tensor([self._slot(key) for key in keys], device=self.device)
+        others = stack([self._thumbnail(key) for key in keys])
+        probe = self.camera[[frame]].resized(within_area(self.small.size, THUMBNAIL_PIXELS / 6))
+        found = compare(self._make_thumbnail(frame, colour[None]).picked(probe.size), probe, others, self.small[keys])
+        agreed, disputed = found.agreed.sum((1, 2)), found.disputed.sum((1, 2))
+        coarse = target.resized(within_area(target.size, THUMBNAIL_PIXELS))
+        choices, proposals = self._proposals(
+            keys, slots, agreed >= LEAST_AGREEMENT * (agreed + disputed), frame, coarse
+        )
+
+        width, (key_width, key_height) = target.size[0], self.camera.size
+        to_key = transfer_matrix(target, self.camera[keys], self.device)
+        from_key = transfer_matrix(self.camera[keys], target, self.device)
+        to_source = transfer_matrix(target, self.camera[[frame]], self.device)
+        occluder, tolerance = dilate(own[None], 2).flatten(), 1.5 * max(1.0, width / key_width)
+        cell = pick(torch.arange(len(choices[0]), device=self.device).view(1, *coarse.size[::-1]), target.size).take(
+            holes
+        )
+        for choice, proposal in zip(choices, proposals):
+            trying = (proposal[cell] >= 0).nonzero()[:, 0]
+            pixel, key, guess = holes[trying], choice[cell[trying]], proposal[cell[trying]]
+            u, v = pixel % width + 0.5, pixel // width + 0.5
+            there, back = (
+                each.flatten(0, 1).gather(1, key.expand(12, -1)).view(3, 4, -1) for each in (to_key, from_key)
+            )
+            for _ in range(2):  # read the key's own depth where the guess points, and point again
+                x, y, scale = transfer(there, u, v, guess)
+                index, inside = pixel_index(x, y, scale, self.camera.size)
+                seen = self._maps[1].take(slots[key] * (key_width * key_height) + index)
+                landed_u, landed_v, scale = transfer(back, x, y, seen)
+                guess = torch.where(seen >= 0, seen * scale, guess)
+            good = inside & (seen >= 0) & (torch.hypot(landed_u - u, landed_v - v) < tolerance)
+            good &= guess >= nearness.take(pixel) * (1 - DEPTH_MARGIN)  # not behind an unseen side
+            # If this frame could have seen the point and did not bring it here, the point is gone.
+            source_x, source_y, scale = transfer(to_source, u, v, guess)
+            index, in_frame = pixel_index(source_x, source_y, scale, self.camera.size)
+            # Just outside the frame it may be behind the rest of something that the border cuts.
+            beyond = torch.maximum(
+                (source_x - key_width / 2).abs() - key_width / 2, (source_y - key_height / 2).abs() - key_height / 2
+            )
+            cut_off = (beyond < CUT_REACH * key_width) & (own.take(index) > guess * scale * (1 + 3 * DEPTH_MARGIN))
+            good &= torch.where(in_frame, occluder[index] > guess * scale * (1 + DEPTH_MARGIN / 2), ~cut_off)
+            taken = good.nonzero()[:, 0]
+            pixel, key = pixel[taken], key[taken]
+            rgb.view(-1, 3)[pixel] = (self._colours(slots[key], x[taken], y[taken]) / found.gain[key]).clamp_(max=1)
+            support.view(-1)[pixel], nearness.view(-1)[pixel] = BORROWED_SUPPORT, guess[taken]
+            left = torch.ones_like(holes, dtype=torch.bool).index_fill_(0, trying[taken], False)
+            holes, cell = holes[left], cell[left]

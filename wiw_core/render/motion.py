@@ -1,0 +1,87 @@
+"""Tell what stands still from what moves, by comparing small copies of frames that see the same place."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..camera.camera import Camera
+from ..grid import Size
+from ..images import dilate, erode, pick, pixel_centres
+from .transfer import pixel_index, transfer, transfer_matrix
+
+DEPTH_MARGIN = 0.07  # inverse depths closer than this share are the same surface
+COLOUR_MARGIN = 0.05  # beyond the range of colours around the place
+OBJECT_CELLS = 16  # how far a moving thing is followed
+
+
+class Thumbnail(NamedTuple):
+    """Maps [n, h, w], with colours as [n, 3, h, w]."""
+
+    nearness: Tensor  # NaN where unknown
+    colour: Tensor
+    nearest: Tensor  # the extremes of each cell and its neighbours
+    farthest: Tensor
+    brightest: Tensor
+    darkest: Tensor
+
+    def picked(self, size: Size) -> "Thumbnail":
+        """Fewer of the same cells."""
+        return Thumbnail(*(pick(maps.flatten(0, -3), size).view(*maps.shape[:-2], *size[::-1]) for maps in self))
+
+
+def thumbnail(nearness: Tensor, colour: Tensor) -> Thumbnail:
+    planes = colour.flatten(0, 1)
+    extremes = (dilate(planes, 1).view_as(colour), erode(planes, 1).view_as(colour))
+    return Thumbnail(nearness, colour, dilate(nearness, 1), erode(nearness, 1), *extremes)
+
+
+def stack(thumbnails: list[Thumbnail]) -> Thumbnail:
+    return Thumbnail(*(torch.cat(parts) for parts in zip(*thumbnails)))
+
+
+class Comparison(NamedTuple):
+    """What each of n other frames says of one frame's cells, [n, h, w]."""
+
+    seen_through: Tensor
+    agreed: Tensor
+    disputed: Tensor  # the same surface, in another colour
+    gain: Tensor  # [n, 3]: the other frame's exposure over this one's
+
+
+def compare(own: Thumbnail, camera: Camera, others: Thumbnail, cameras: Camera) -> Comparison:
+    device = own.nearness.device
+    matrix = transfer_matrix(camera, cameras, device)[..., None, None]
+    u, v, scale = transfer(matrix, *pixel_centres(camera.size, device), own.nearness.nan_to_num(0))
+    index, inside = pixel_index(u, v, scale, cameras.size)
+    index, expected = index.flatten(1), own.nearness * scale
+    nearest, farthest = (maps.flatten(1).gather(1, index).view_as(u) for maps in (others.nearest, others.farthest))
+    colour, brightest, darkest = (
+        maps.flatten(2).gather(2, index[:, None].expand(-1, 3, -1)).unflatten(2, u.shape[1:])
+        for maps in (others.colour, others.brightest, others.darkest)
+    )
+    seen_through = inside & (nearest < expected * (1 - DEPTH_MARGIN))
+    same = inside & ~seen_through & (farthest <= expected * (1 + DEPTH_MARGIN))
+    ratios = ((colour[..., ::3, ::3] + 0.02) / (own.colour[..., ::3, ::3] + 0.02)).where(
+        same[:, None, ::3, ::3], torch.nan
+    )
+    gain = ratios.flatten(2).nanmedian(2).values.nan_to_num(1).clamp(0.7, 1.4)
+    exposed = own.colour * gain[..., None, None]
+    differs = torch.maximum(exposed - brightest, darkest - exposed).amax(1) > COLOUR_MARGIN
+    return Comparison(seen_through, same & ~differs, same & differs, gain)
+
+
+def moving_cells(own: Thumbnail, found: Comparison, weights: Tensor) -> Tensor:
+    """[1, h, w]. A thing has moved if any frame saw past it, or if the frames that see it mostly dispute its colour."""
+    votes = ((found.disputed.float() - found.agreed.float()) * weights[:, None, None]).sum(0, keepdim=True)
+    on_outline = own.nearest > own.farthest * (1 + 4 * DEPTH_MARGIN)  # where a cell's colour is a mixture
+    moving = found.seen_through.any(0, keepdim=True) | ((votes > 0) & ~on_outline)
+    # The middle of a slow thing is never uncovered, so follow it in from its edges. A floor does not stand out.
+    nearness = own.nearness.nan_to_num(torch.inf)
+    behind = -F.max_pool1d(-nearness, 2 * OBJECT_CELLS + 1, 1, OBJECT_CELLS)
+    stands_out = own.nearness > behind * (1 + 2 * DEPTH_MARGIN)
+    reached = moving & stands_out
+    for _ in range(OBJECT_CELLS):
+        reached = stands_out & (nearness >= erode(nearness.where(reached, torch.inf), 1) * (1 - DEPTH_MARGIN / 2))
+    return moving | reached
