@@ -63,7 +63,7 @@ def _full_size() -> dict[str, float]:
 
 
 def _plans() -> dict[str, float]:
-    figures = {}
+    figures: dict[str, float] = {}
     cases: list[tuple[str, Config, Precision, int]] = [
         ("14b_at_16", LINGBOT_14B, "int8", 16),
         ("14b_bf16_at_16", LINGBOT_14B, "bf16", 16),

@@ -4,8 +4,8 @@ from comfy_api.latest import ComfyExtension, io
 
 from ..wiw_core.scene.sample import VIDEO as SAMPLE_VIDEO
 from . import host
-from .camera import CameraMove
-from .depth import EstimateDepth, LoadDepth, LoadSample, SceneFromDepth
+from .camera import CameraMove, StabilizeCamera
+from .depth import EstimateDepth, LoadDepth, LoadSample, SceneFromDepth, SolveCamera
 from .evidence import EncodeEvidence, FindCorrespondences, PreviewEvidence
 from .model import AttentionPatcher, ConvertModel, LoadModel
 from .output import Draft, Finish
@@ -20,8 +20,8 @@ class WiWExtension(ComfyExtension):
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return [
-            *(LoadSample, EstimateDepth, LoadDepth, SceneFromDepth),
-            *(CameraMove, SetUpShot, Warp, GetViewFrames),
+            *(LoadSample, EstimateDepth, LoadDepth, SceneFromDepth, SolveCamera),
+            *(CameraMove, StabilizeCamera, SetUpShot, Warp, GetViewFrames),
             *(EncodeEvidence, FindCorrespondences, PreviewEvidence),
             *(LoadModel, ConvertModel, AttentionPatcher, Sampler, Draft, Finish),
         ]

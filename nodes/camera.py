@@ -3,12 +3,15 @@
 import dataclasses
 from typing import Any
 
+import torch
 from comfy_api.latest import io
 from torch import Tensor
 
 from ..wiw_core import Camera, Scene
-from ..wiw_core.camera.moves import EASINGS, Timing, move_camera
+from ..wiw_core.camera.moves import EASINGS, ON_THE_SPOT, Timing, move_camera
+from ..wiw_core.camera.smoothing import SMOOTH_SECONDS, lock_off, smooth_camera
 from ..wiw_core.scene.depth import fit_mask
+from ..wiw_core.scene.solve import require_tracked
 from ..wiw_core.scene.subject import find_subject
 from .sockets import CAMERA, CATEGORY, scene_input
 
@@ -105,7 +108,45 @@ class CameraMove(io.ComfyNode):
         camera = camera or scene.camera
         shown = scene.frames_shown(camera)
         timing = Timing(first_frame, last_frame, easing, path == THERE_AND_BACK)
-        subject = find_subject(scene)[shown]
+        if anchor == LOCKED:
+            require_tracked(scene.breaks)
+        # A scene without depth has no subject, and a move on the spot needs none.
+        subject = torch.ones(len(camera), 3) if move["move"] in ON_THE_SPOT else find_subject(scene)[shown]
         return io.NodeOutput(
             move_camera(camera, scene.camera[shown], subject, timing=timing, lock=anchor == LOCKED, **move)
         )
+
+
+class StabilizeCamera(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        seconds = io.Float.Input(
+            "seconds",
+            default=SMOOTH_SECONDS,
+            min=0.02,
+            max=10,
+            step=0.05,
+            tooltip="How long the camera takes to follow a change. More is steadier, and leaves more border to fill.",
+        )
+        modes = [io.DynamicCombo.Option("smooth", [seconds]), io.DynamicCombo.Option("lock off", [])]
+        return io.Schema(
+            node_id="WiWStabilizeCamera",
+            display_name="Stabilize Camera",
+            category=CATEGORY,
+            description="A steady version of the source camera, with no zoom and no crop.",
+            search_aliases=["stabilise", "deshake", "tripod", "smooth"],
+            inputs=[
+                scene_input(),
+                io.DynamicCombo.Input("mode", options=modes, tooltip="Keep the intended moves, or hold one pose."),
+                CAMERA.Input("camera", optional=True, tooltip="The path to steady. By default, the source camera."),
+            ],
+            outputs=[CAMERA.Output(display_name="camera", tooltip="For Set Up Shot, or a Camera Move.")],
+        )
+
+    @classmethod
+    def execute(cls, scene: Scene, mode: dict[str, Any], camera: Camera | None = None) -> io.NodeOutput:
+        require_tracked(scene.breaks)
+        camera = camera or scene.camera
+        if mode["mode"] == "smooth":
+            return io.NodeOutput(smooth_camera(camera, mode["seconds"] * float(scene.playback.frame_rate)))
+        return io.NodeOutput(lock_off(camera))

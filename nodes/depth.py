@@ -1,5 +1,6 @@
 """Nodes that make a Scene."""
 
+import dataclasses
 from typing import Any
 
 from comfy_api.latest import io
@@ -9,9 +10,14 @@ from ..wiw_core.scene.assemble import assemble_scene
 from ..wiw_core.scene.depth import DEPTH_KINDS, DepthKind, DepthMaps, fit_mask, from_pictures, to_depth
 from ..wiw_core.scene.depth_files import DEPTH_SUFFIXES, IMAGE_SUFFIXES, read_depth
 from ..wiw_core.scene.sample import sample_scene
+from ..wiw_core.scene.scene import Scene
+from ..wiw_core.scene.solve import TrackingLostError, require_tracked
 from ..wiw_core.scene.stitch import Geometry, stitch, windows
+from ..wiw_core.scene.video_reader import Footage
 from . import host
-from .sockets import CATEGORY, DA3_GEOMETRY, DA3_MODEL, DEPTH, MOGE_GEOMETRY, SCENE
+from .sockets import CAMERA, CATEGORY, DA3_GEOMETRY, DA3_MODEL, DEPTH, MOGE_GEOMETRY, SCENE
+
+AnyDepth = DepthMaps | Tensor | dict[str, Any]
 
 
 def _video_input() -> io.Input:
@@ -26,7 +32,7 @@ def _fov_input() -> io.Input:
         max=170,
         step=0.5,
         tooltip="The source lens's horizontal field of view. 0 takes the depth model's estimate, "
-        "or with none, 60° across the longer side.",
+        "or what the camera's motion shows, or else 60° across the longer side.",
     )
 
 
@@ -36,6 +42,33 @@ def _mask_input() -> io.Input:
 
 def _scene_output() -> io.Output:
     return SCENE.Output(display_name="scene", tooltip="Frames, depth and the source camera.")
+
+
+def _depth_input(optional: bool = False) -> io.Input:
+    tooltip = "One map a frame, at any resolution: from Load Depth, grey images, or model geometry."
+    kinds = [DEPTH, io.Image, io.Mask, DA3_GEOMETRY, MOGE_GEOMETRY]
+    return io.MultiType.Input("depth", kinds, optional=optional, tooltip=tooltip)
+
+
+def _geometry(depth: AnyDepth, kind: DepthKind = "auto", ratio: float = 0) -> Geometry:
+    if not isinstance(depth, dict):
+        maps = depth if isinstance(depth, DepthMaps) else from_pictures(depth.reshape(*depth.shape[:3], -1))
+        return Geometry(to_depth(maps, kind, ratio or None))
+    geometry = host.read_geometry(depth)
+    if ratio:  # the model's poses belong to its own depth
+        return Geometry(
+            to_depth(DepthMaps(geometry.depth, True, "distance"), "distance", ratio), None, geometry.intrinsics
+        )
+    return geometry
+
+
+def _scene(footage: Footage, geometry: Geometry | None, fov: float, mask: Tensor | None, node: str) -> Scene:
+    scene = assemble_scene(footage, geometry, fov or None, mask, host.Progress(len(footage.frames)).advance)
+    if scene.breaks:
+        host.show_text(
+            f"{TrackingLostError(scene.breaks[0])} Until then, moves can only ride on the source camera.", node
+        )
+    return scene
 
 
 class LoadSample(io.ComfyNode):
@@ -88,6 +121,7 @@ class EstimateDepth(io.ComfyNode):
                 ),
                 _mask_input(),
             ],
+            hidden=[io.Hidden.unique_id],
             outputs=[_scene_output()],
         )
 
@@ -111,7 +145,7 @@ class EstimateDepth(io.ComfyNode):
             progress.advance()
             return geometry
 
-        return io.NodeOutput(assemble_scene(footage, stitch(estimate, spans), fov_x_degrees or None, mask))
+        return io.NodeOutput(_scene(footage, stitch(estimate, spans), fov_x_degrees, mask, cls.hidden.unique_id))
 
 
 class LoadDepth(io.ComfyNode):
@@ -157,11 +191,7 @@ class SceneFromDepth(io.ComfyNode):
             search_aliases=["depthcrafter", "video depth anything", "moge", "rgbd"],
             inputs=[
                 _video_input(),
-                io.MultiType.Input(
-                    "depth",
-                    [DEPTH, io.Image, io.Mask, DA3_GEOMETRY, MOGE_GEOMETRY],
-                    tooltip="One map a frame, at any resolution: from Load Depth, grey images, or model geometry.",
-                ),
+                _depth_input(),
                 io.Combo.Input(
                     "depth_kind",
                     options=list(DEPTH_KINDS),
@@ -181,6 +211,7 @@ class SceneFromDepth(io.ComfyNode):
                 ),
                 _mask_input(),
             ],
+            hidden=[io.Hidden.unique_id],
             outputs=[_scene_output()],
         )
 
@@ -188,20 +219,38 @@ class SceneFromDepth(io.ComfyNode):
     def execute(
         cls,
         video: Any,
-        depth: DepthMaps | Tensor | dict[str, Any],
+        depth: AnyDepth,
         depth_kind: DepthKind,
         fov_x_degrees: float,
         depth_ratio: float,
         subject_mask: Tensor | None = None,
     ) -> io.NodeOutput:
-        if isinstance(depth, dict):
-            geometry = host.read_geometry(depth)
-            if depth_ratio:  # the model's poses belong to its own depth
-                maps = DepthMaps(geometry.depth, True, "distance")
-                geometry = Geometry(to_depth(maps, "distance", depth_ratio), None, geometry.intrinsics)
-        else:
-            maps = depth if isinstance(depth, DepthMaps) else from_pictures(depth.reshape(*depth.shape[:3], -1))
-            geometry = Geometry(to_depth(maps, depth_kind, depth_ratio or None))
-        footage = host.to_footage(video)
+        geometry, footage = _geometry(depth, depth_kind, depth_ratio), host.to_footage(video)
         mask = fit_mask(subject_mask, len(footage.frames), footage.size)
-        return io.NodeOutput(assemble_scene(footage, geometry, fov_x_degrees or None, mask))
+        return io.NodeOutput(_scene(footage, geometry, fov_x_degrees, mask, cls.hidden.unique_id))
+
+
+class SolveCamera(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="WiWSolveCamera",
+            display_name="Solve Camera",
+            category=CATEGORY,
+            description="Track the source camera, with no model. From colour alone it finds how the camera turns, "
+            "which is enough to stabilise; with depth, its whole path.",
+            search_aliases=["camera track", "matchmove", "odometry"],
+            inputs=[_video_input(), _fov_input(), _depth_input(optional=True), _mask_input()],
+            outputs=[_scene_output(), CAMERA.Output(display_name="camera", tooltip="The source camera.")],
+        )
+
+    @classmethod
+    def execute(
+        cls, video: Any, fov_x_degrees: float, depth: AnyDepth | None = None, subject_mask: Tensor | None = None
+    ) -> io.NodeOutput:
+        geometry = None if depth is None else dataclasses.replace(_geometry(depth), c2w=None)
+        footage = host.to_footage(video)
+        mask, progress = fit_mask(subject_mask, len(footage.frames), footage.size), host.Progress(len(footage.frames))
+        scene = assemble_scene(footage, geometry, fov_x_degrees or None, mask, progress.advance)
+        require_tracked(scene.breaks)
+        return io.NodeOutput(scene, scene.camera)

@@ -96,8 +96,7 @@ class PreviewEvidence(io.ComfyNode):
     def execute(cls, view: View, moments: int) -> io.NodeOutput:
         latents = torch.linspace(latent_of(len(view.camera) - 1), 0, moments).round().long().unique().tolist()
         progress, pictures = host.Progress(len(latents)), []
-        for latent in latents:
-            rgb, support = shown_to_model(view, latent)
+        for rgb, support in shown_to_model(view, latents):
             pictures.append(torch.cat((rgb, trust_map(rgb, support)), dim=1))
             progress.advance()
         images = torch.stack(pictures)

@@ -8,11 +8,15 @@ from ..wiw_core.render.fill import filled
 from ..wiw_core.render.finish import finish
 from ..wiw_core.scene.shot import Shot
 from . import host
-from .sockets import CATEGORY, shot_input
+from .sockets import CATEGORY, shot_input, whole_clip_input
 
 
 def _video_output() -> io.Output:
     return io.Video.Output(tooltip="At the source's size and frame rate, with its sound.")
+
+
+def _share(name: str, tooltip: str) -> io.Input:
+    return io.Float.Input(name, default=1, min=0, max=1, step=0.05, tooltip=tooltip)
 
 
 class Draft(io.ComfyNode):
@@ -24,13 +28,13 @@ class Draft(io.ComfyNode):
             category=CATEGORY,
             description="Block a move in seconds: the warp with its holes filled from behind, and no generative model.",
             search_aliases=["previs", "preview move", "playblast"],
-            inputs=[shot_input()],
+            inputs=[shot_input(), whole_clip_input()],
             outputs=[_video_output()],
         )
 
     @classmethod
-    def execute(cls, shot: Shot) -> io.NodeOutput:
-        frames = map(filled, warp(shot.scene, shot.camera, device=host.device()).pictures())
+    def execute(cls, shot: Shot, whole_clip: bool) -> io.NodeOutput:
+        frames = map(filled, warp(shot.scene, shot.camera, whole_clip, host.device()).pictures())
         return io.NodeOutput(host.to_video(frames, len(shot.camera), shot.scene.playback))
 
 
@@ -41,12 +45,20 @@ class Finish(io.ComfyNode):
             node_id="WiWFinish",
             display_name="Finish",
             category=CATEGORY,
-            description="Turn the Sampler's frames into a video at the source's size and frame rate, with its sound.",
+            description="Deliver the Sampler's frames at the source's size, with its real detail, colours and sound.",
             search_aliases=["upscale", "conform", "deliver"],
-            inputs=[shot_input(), io.Image.Input("frames", tooltip="From the Sampler.")],
+            inputs=[
+                shot_input(),
+                io.Image.Input("frames", tooltip="From the Sampler."),
+                _share("detail", "How much of the source's detail returns where the take agrees with it."),
+                _share(
+                    "colour", "How much of the take's colour drift is removed. Use 0 if the prompt changes the light."
+                ),
+            ],
             outputs=[_video_output()],
         )
 
     @classmethod
-    def execute(cls, shot: Shot, frames: Tensor) -> io.NodeOutput:
-        return io.NodeOutput(host.to_video(finish(shot, frames[..., :3]), len(shot.camera), shot.scene.playback))
+    def execute(cls, shot: Shot, frames: Tensor, detail: float, colour: float) -> io.NodeOutput:
+        finished = finish(shot, frames[..., :3], detail, colour, host.device())
+        return io.NodeOutput(host.to_video(finished, len(shot.camera), shot.scene.playback))

@@ -6,7 +6,7 @@ from comfy_api.latest import io
 from ..wiw_core import Camera, Scene, View, warp
 from ..wiw_core.scene.shot import WORKING_PIXELS, Shot, set_up_shot
 from . import host
-from .sockets import CAMERA, CATEGORY, SHOT, VIEW, scene_input, shot_input
+from .sockets import CAMERA, CATEGORY, SHOT, VIEW, scene_input, shot_input, whole_clip_input
 
 
 class SetUpShot(io.ComfyNode):
@@ -49,13 +49,13 @@ class Warp(io.ComfyNode):
             category=CATEGORY,
             description="The source clip as the new camera sees it: colour, support and depth.",
             search_aliases=["reproject", "target view", "projection"],
-            inputs=[shot_input()],
+            inputs=[shot_input(), whole_clip_input()],
             outputs=[VIEW.Output(display_name="view", tooltip="For Encode Evidence. Rendered when it is read.")],
         )
 
     @classmethod
-    def execute(cls, shot: Shot) -> io.NodeOutput:
-        return io.NodeOutput(warp(shot.scene, shot.working, device=host.device()))
+    def execute(cls, shot: Shot, whole_clip: bool) -> io.NodeOutput:
+        return io.NodeOutput(warp(shot.scene, shot.working, whole_clip, host.device()))
 
 
 class GetViewFrames(io.ComfyNode):

@@ -35,6 +35,11 @@ def vae_input() -> io.Input:
     return io.Vae.Input("vae", tooltip="The Wan 2.1 VAE.")
 
 
+def whole_clip_input() -> io.Input:
+    tooltip = "Take background that a frame hides from the frames that saw it."
+    return io.Boolean.Input("whole_clip", default=True, advanced=True, tooltip=tooltip)
+
+
 def parse_steps(text: str) -> frozenset[int]:
     words = re.findall(r"[^\s,;]+", text)
     if not set(words) <= set(map(str, range(STEPS))):

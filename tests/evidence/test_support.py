@@ -32,7 +32,7 @@ def test_a_view_is_encoded_filled_and_previewed_as_it_is_encoded():
     evidence = encode_view(view, shot, encode)
     assert len(clip) == 13 and clip[-1].amax(-1).min() > 0
     assert evidence.support[0].min() == 1 and not evidence.support[3, :, -2:].any()
-    picture, support = shown_to_model(view, 3)
+    picture, support = next(shown_to_model(view, [3]))
     torch.testing.assert_close(picture, clip[-1])
     assert torch.equal(support, evidence.support[3])
     with pytest.raises(ValueError, match="another shot"):

@@ -64,6 +64,14 @@ def test_what_goes_in_comes_out(server, rerender, draft):
         assert "preview" in messages
 
 
+@pytest.mark.parametrize("name", [name for name in graphs.SHIPPED if name != "rerender"])
+def test_the_other_workflows_run_on_the_sample(server, schemas, name):
+    graph = graphs.shipped(name, schemas)
+    graphs.shorten(graph, schemas)
+    draft, take = (graphs.render(server, graph, draft).frames for draft in (True, False))
+    assert draft.shape == take.shape and draft.shape[1:] == (360, 640, 3) and not torch.equal(draft, take)
+
+
 def test_each_stage_changes_the_take_and_a_new_seed_repeats_no_other_work(server, schemas, rerender):
     takes, ran = [graphs.render(server, rerender).frames], []
     sampler, patcher = graphs.inputs(rerender, "WiWSampler"), graphs.inputs(rerender, "WiWAttentionPatcher")

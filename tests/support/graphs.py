@@ -42,3 +42,12 @@ def replace_scene(graph, scene):
 def render(server, graph, draft=False, report=lambda kind, data: None):
     saver, part = rewire.output_graph(graph, draft)
     return probe(server.output_file(server.run(part, report)[saver]["images"][0]))
+
+
+def shorten(graph, schemas, seconds=0.5):
+    """Trim the loaded clip."""
+    loaded = [key(graph, "LoadVideo"), 0]
+    users = [node["inputs"] for node in graph.values() if node["inputs"].get("video") == loaded]
+    trimmed = add(graph, schemas, "Video Slice", video=loaded, duration=seconds)
+    for each in users:
+        each["video"] = trimmed

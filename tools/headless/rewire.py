@@ -29,9 +29,11 @@ def set_source(graph: Graph, server: Server, options: argparse.Namespace) -> Non
         if len(loaders := nodes_of(graph, "LoadVideo")) != 1:
             raise ValueError(f"--video needs a workflow with one Load Video node, and this has {len(loaders)}.")
         loaders[0]["inputs"]["file"] = server.stage(options.video)
-    makers = nodes_of(graph, "WiWEstimateDepth") + nodes_of(graph, "WiWSceneFromDepth")
+    makers = (
+        nodes_of(graph, "WiWEstimateDepth") + nodes_of(graph, "WiWSceneFromDepth") + nodes_of(graph, "WiWSolveCamera")
+    )
     if options.depth and not makers:
-        raise ValueError("--depth needs a workflow with an Estimate Depth or Scene From Depth node.")
+        raise ValueError("--depth needs a workflow with a node that makes a scene from a video.")
     for node in makers:
         inputs = node["inputs"]
         if options.depth:

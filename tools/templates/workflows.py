@@ -70,4 +70,23 @@ def rerender(flow: Workflow) -> None:
     _generate(flow, "rerender", shot, _draft(flow, "rerender", shot))
 
 
-WORKFLOWS: list[Callable[[Workflow], None]] = [rerender]
+def stabilize(flow: Workflow) -> None:
+    _read_me(
+        flow,
+        "Stabilise a clip",
+        "1. Pick a clip in **Load Video**.\n"
+        "2. In **Stabilize Camera**, smooth the path or lock it off.\n"
+        "3. Select **Save Draft** and press its play button. **This needs no models at all.** "
+        "Nothing is zoomed or cropped: borders come from other frames.\n"
+        "4. For borders that no frame saw, rewrite both **prompts** and **Run**.\n\n"
+        "If near things still sway, replace **Solve Camera** with **Estimate Depth**.",
+        models=(),
+    )
+    flow.group("Clip and track")
+    scene = flow.add("WiWSolveCamera", video=flow.add("LoadVideo", file=SAMPLE_NAME))
+    flow.group("New camera")
+    shot = flow.add("WiWSetUpShot", scene=scene, camera=flow.add("WiWStabilizeCamera", scene=scene))
+    _generate(flow, "stabilize", shot, _draft(flow, "stabilize", shot))
+
+
+WORKFLOWS: list[Callable[[Workflow], None]] = [rerender, stabilize]

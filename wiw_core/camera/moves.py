@@ -135,6 +135,7 @@ MOVES: dict[str, Callable[..., Camera]] = {
     "zoom": zoom,
     "dolly-zoom": dolly_zoom,
 }
+ON_THE_SPOT = ("pan", "tilt", "roll", "zoom")
 
 
 def move_camera(

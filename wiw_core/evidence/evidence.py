@@ -1,6 +1,6 @@
 """Evidence (paper eq. 1): all that fixes one block of keys and values."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -11,7 +11,7 @@ from ..camera.steps import CameraSteps
 from ..checks import require_shape
 from ..grid import STEPS, TOKEN_PIXELS, Encoder, frames_of, latent_shape
 from ..render.fill import filled
-from ..render.view import Picture, View
+from ..render.view import View
 from ..scene.shot import Shot
 from .support import by_latent, token_means, token_support
 
@@ -54,11 +54,13 @@ def fewest_tokens(view: View) -> int:
     return FEWEST_WARP_TOKENS if view.is_warp else 1
 
 
-def shown_to_model(view: View, latent: int) -> tuple[Tensor, Tensor]:
-    """A latent's last frame [H, W, 3] as the encoder gets it, and its ω [rows, columns] as the sampler does."""
-    picture = view.picture(frames_of(latent))
-    support = usable(token_support(token_means(picture.support))[None], fewest_tokens(view))[0]
-    return filled(Picture(*(tensor[-1:] for tensor in picture)))[0], support
+def shown_to_model(view: View, latents: Sequence[int]) -> Iterator[tuple[Tensor, Tensor]]:
+    """Each latent's last frame [H, W, 3] as the encoder gets it, and its ω [rows, columns] as the sampler does."""
+    render = view.start()
+    for latent in latents:
+        pictures = [render(frame) for frame in torch.tensor(frames_of(latent)).split(1)]
+        support = token_support(torch.cat([token_means(picture.support) for picture in pictures]))
+        yield filled(pictures[-1])[0].cpu(), usable(support[None], fewest_tokens(view))[0].cpu()
 
 
 def encode_view(

@@ -1,24 +1,22 @@
 """Correspondences (paper eq. 4): for each target token, the source token that shows the same surface."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from ..camera.camera import Camera, lift, project
+from ..camera.camera import Camera
 from ..camera.poses import between, transform
 from ..checks import require_shape
-from ..grid import FRAMES_PER_LATENT, LATENT_CHANNELS, TOKEN_PIXELS, Encoder, Size, frames_of
-from ..images import pick, pixel_centres
+from ..grid import CHUNK, FRAMES_PER_LATENT, LATENT_CHANNELS, TOKEN_PIXELS, Encoder, frames_of
 from ..scene.shot import Shot
+from .tracks import Tracker
+from .voting import NO_LINK, last_seen, link_latent, vote
 
-NO_LINK = -1
-POINT_SPACING = 4  # pixels
-DEPTH_BAND = 1.05  # points this far behind the nearest of their token still count as seen
-FEWEST_POINTS = 4
-LEAST_CONFIDENCE = 0.15
-SKY_DEPTH = 1e12
+VISIBILITY_CELL = 8  # pixels; in whole tokens, a floor hides most of itself
+FULL_VOTES = 12  # agreeing points, of the 16 that a token holds, for a link of full weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,76 +45,54 @@ def over_clip(links: Tensor) -> Tensor:
     return torch.where(links < 0, NO_LINK, links + torch.arange(len(links))[:, None, None] * links[0].numel())
 
 
-def _token(positions: Tensor, size: Size) -> Tensor:
-    column, row = (positions / TOKEN_PIXELS).floor().long().unbind(-1)
-    return row * (size[0] // TOKEN_PIXELS) + column
+def _direct(shot: Shot, tracker: Tracker, latent: int, shown: Tensor) -> tuple[Tensor, Tensor]:
+    """Links to the source's own latent, from points lifted afresh in each of its frames."""
+    frames, camera = list(frames_of(latent)), shot.working
+    points = torch.stack([tracker.local(frame) for frame in shown[frames].tolist()])
+    source = tracker.camera[shown[frames]]
+    usable, move = (~points[..., 2].isnan()).float().mean(1), between(source.c2w, camera.c2w[frames])
+    return link_latent(
+        points, usable, move, (source.intrinsics, camera.intrinsics[frames]), camera.size, VISIBILITY_CELL
+    )
 
 
-def _last_seen(points: Tensor, intrinsics: Tensor, size: Size) -> Tensor:
-    """Each point's position [P, 2] in the last frame that sees it, or NaN, from camera-space points [frames, P, 3]."""
-    positions, depth = project(points, intrinsics[:, None]), points[..., 2]
-    inside = (depth > 1e-3) & (positions >= 0).all(-1) & (positions < torch.tensor(size)).all(-1)
-    tokens = _token(positions.where(inside[..., None], 0), size)
-    front = depth.new_full((len(depth), size[0] * size[1] // TOKEN_PIXELS**2), torch.inf)
-    front.scatter_reduce_(1, tokens, depth.where(inside, torch.inf), "amin")
-    last = torch.full_like(positions[0], torch.nan)
-    for seen, position in zip(inside & (depth <= DEPTH_BAND * front.gather(1, tokens)), positions):
-        last = position.where(seen[:, None], last)
-    return last
+def _across_time(
+    shot: Shot, tracker: Tracker, latents: range, shown: Tensor
+) -> Iterator[tuple[int, int, Tensor, Tensor]]:
+    """(target latent, source latent, links, votes) for surfaces that the source hides now and shows nearby."""
+    camera = shot.working
+    moments = {
+        latent: frames_of(latent)[-1] for latent in range(max(0, latents[0] - 1), min(len(shot.steps), latents[-1] + 2))
+    }
+    for seed, way in itertools.product(latents, (1, -1)):
+        run = [latent for latent in range(seed, seed + way * CHUNK, way) if latent in latents]
+        behind = int(shown[moments[seed - way]]) if seed - way in moments else None
+        for step, world, confidence in tracker.carry([int(shown[moments[n]]) for n in run], behind) if run[1:] else ():
+            moment = moments[run[step]]
+            present = transform(tracker.camera.c2w[shown[moment]], tracker.local(int(shown[moment])))
+            points = transform(camera.c2w[moment].inverse(), torch.cat((world, present)))
+            target = last_seen(points[None], camera.intrinsics[moment, None], camera.size, VISIBILITY_CELL)
+            yield run[step], seed, *vote(tracker.places, target[: len(world)], confidence, camera.size)
 
 
-def _lower_medians(values: Tensor, groups: Tensor, counts: Tensor) -> Tensor:
-    """The lower median of `values` [P, C] in each group."""
-    by_value = values.argsort(dim=0)
-    order = by_value.gather(0, groups[by_value].argsort(dim=0, stable=True))
-    middle = (counts.cumsum(0) - counts + (counts - 1) // 2).clamp(0, len(values) - 1)
-    return values.gather(0, order)[middle]
-
-
-def link_latent(
-    points: Tensor, confidence: Tensor, c2w: Tensor, source_lens: Tensor, target_lens: Tensor, size: Size
-) -> Tensor:
-    """Links [rows, columns] within one latent.
-
-    Each of its frames has `points` [P, 3] in that frame's source camera (NaN if unseen), the share of them that are
-    usable, the target's pose relative to the source, and both lenses.
-    """
-    links = torch.full((size[1] // TOKEN_PIXELS, size[0] // TOKEN_PIXELS), NO_LINK)
-    source = _last_seen(points, source_lens, size)
-    target = _last_seen(transform(c2w.double().inverse(), points), target_lens, size)
-    both = ~(source + target).isnan().any(1)
-    if confidence.min() < LEAST_CONFIDENCE or not both.any():
-        return links
-    source, groups = source[both], _token(target[both], size)
-    counts = groups.bincount(minlength=links.numel())
-    centre = _lower_medians(source, groups, counts)
-    spread = _lower_medians((source - centre[groups]).abs(), groups, counts)
-    good = (counts >= FEWEST_POINTS) & (spread <= TOKEN_PIXELS).all(1)
-    return torch.where(good, _token(centre, size), NO_LINK).view_as(links)
-
-
-def link_shot(shot: Shot, check: Callable[[], None] = lambda: None) -> Tensor:
-    """Links for every latent, from a grid of points lifted with each frame's depth."""
-    scene, camera = shot.scene, shot.working
-    shown = scene.frames_shown(camera)
-    source = scene.camera[shown].resized(camera.size)
-    grid = (camera.size[0] // POINT_SPACING, camera.size[1] // POINT_SPACING)
-    u, v = (centres * POINT_SPACING for centres in pixel_centres(grid))
-    links = []
-    for latent in range(len(shot.steps)):
+def link_shot(shot: Shot, check: Callable[[], None] = lambda: None) -> tuple[Tensor, Tensor]:
+    """Links and their weights for every latent. Each token takes the source latent with the most votes."""
+    (width, height), count = shot.working.size, len(shot.steps)
+    tracker, shown = Tracker(shot.scene, (width, height)), shot.scene.frames_shown(shot.working)
+    links, votes = (torch.stack(parts) for parts in zip(*(_direct(shot, tracker, n, shown) for n in range(count))))
+    links = over_clip(links[:, None])[:, 0]
+    for start in range(0, count, CHUNK):
         check()
-        frames = list(frames_of(latent))
-        depth = pick(scene.depth[shown[frames]], grid).float().cpu().clamp(max=SKY_DEPTH)
-        lenses = source.intrinsics[frames]
-        points = lift(u, v, depth.where(depth > 0, torch.nan), lenses[:, None, None]).flatten(1, 2)
-        confidence = (depth > 0).float().mean((1, 2))
-        move = between(source.c2w[frames], camera.c2w[frames])
-        links.append(link_latent(points, confidence, move, lenses, camera.intrinsics[frames], camera.size))
-    return over_clip(torch.stack(links))
+        for target, source, found, weight in _across_time(shot, tracker, range(start, start + CHUNK), shown):
+            better = (found != NO_LINK) & (weight > votes[target])
+            links[target, better], votes[target, better] = found[better] + source * links.shape[1], weight[better]
+    shape = (count, height // TOKEN_PIXELS, width // TOKEN_PIXELS)
+    return links.view(shape), (votes / FULL_VOTES).clamp(max=1).view(shape)
 
 
 def find_correspondences(shot: Shot, encode: Encoder, check: Callable[[], None] = lambda: None) -> Correspondences:
-    links = link_shot(shot, check)
+    """The source latents show, frame for frame, the moments that the shot does, however it is retimed."""
+    links, weights = link_shot(shot, check)
     shown = shot.scene.frames_shown(shot.working).split(FRAMES_PER_LATENT)
     latents = encode(shot.scene.colours(frames, shot.working.size) for frames in shown)
-    return Correspondences(latents, links, torch.ones(links.shape), shot.working)
+    return Correspondences(latents, links, weights, shot.working)

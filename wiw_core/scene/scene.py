@@ -1,5 +1,6 @@
 """The source clip with its depth and its camera."""
 
+import bisect
 from dataclasses import dataclass, field
 
 import torch
@@ -22,6 +23,7 @@ class Scene:
     camera: Camera
     playback: Playback = field(default_factory=Playback)
     mask: Tensor | None = None  # [T, h, w]; true, or over 0.5, on the subject
+    breaks: tuple[int, ...] = ()  # frames at which the camera's track starts afresh, as after a cut
 
     def __post_init__(self) -> None:
         require_shape("A scene's frames", self.frames.shape, ("T", "H", "W", 3))
@@ -51,6 +53,15 @@ class Scene:
                 f"but the scene has 0 to {len(self) - 1}. It was made for another clip."
             )
         return frames
+
+    def unbroken(self, frame: int) -> range:
+        """The frames whose poses are known relative to this one's."""
+        after = bisect.bisect_right(self.breaks, frame)
+        return range(*(0, *self.breaks, len(self))[after : after + 2])
+
+    def withheld(self, frame: int) -> Tensor | None:
+        """[1, h, w]: the pixels of `frame` that say nothing about any other moment."""
+        return None if self.mask is None else self.mask[frame, None] > 0.5
 
     def colours(self, frames: Tensor, size: Size, device: torch.device | str = "cpu") -> Tensor:
         """Those frames as floats [n, H, W, 3] at `size`."""

@@ -46,7 +46,7 @@ def find_subject(scene: Scene) -> Tensor:
     chosen = marked if marked.any() else _standing_out(depth, solid)
     seen = chosen.flatten(1).any(1).nonzero()[:, 0]
     if not len(seen):
-        raise ValueError("The scene has no finite depth, so there is no subject to move around.")
+        raise ValueError("The scene has no depth, so the camera can only turn or zoom. Make it with Estimate Depth.")
     u, v, z = (
         torch.where(chosen, values, torch.nan)[seen].flatten(1).nanmedian(1).values
         for values in (*pixel_centres(size), depth)

@@ -1,0 +1,106 @@
+"""Points that keep their identity through a few source frames, even while something hides them."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import cv2
+import torch
+from torch import Tensor
+
+from ..camera.camera import lift, project
+from ..camera.poses import transform
+from ..grid import Size
+from ..images import pick, pixel_centres, sample
+from ..scene.scene import Scene
+from ..scene.solve import grey
+
+SPACING = 4  # pixels between points
+SKY_DEPTH = 1e6  # times the frame's median depth
+ROUND_TRIP = 1.0  # pixels, at half size, by which flow may miss its start when followed back
+STILL_FLOW = 1.5  # pixels; a point whose flow is this close to the camera's own is not moving
+HIDDEN = 1.08  # a point this much deeper than what the frame shows there is behind it
+FADE_STILL, FADE_MOVING = 0.85, 0.6  # the confidence left after each step for which a point is only predicted
+
+
+class Carried(NamedTuple):
+    frame: int  # an index into the frames asked for
+    points: Tensor  # [P, 3] in the world; NaN unless the point is hidden from the source in that frame
+    confidence: Tensor  # [P]
+
+
+class Tracker:
+    def __init__(self, scene: Scene, size: Size) -> None:
+        self.scene, self.size, self.camera = scene, size, scene.camera.resized(size)
+        self.grid = (size[0] // SPACING, size[1] // SPACING)
+        self.places = torch.stack(torch.broadcast_tensors(*pixel_centres(self.grid)), dim=-1).flatten(0, 1) * SPACING
+        half, flow = (
+            (max(32, size[0] // 2), max(32, size[1] // 2)),
+            cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM),
+        )
+        self.to_pixels = torch.tensor(size) / torch.tensor(half)
+        image = functools.lru_cache(8)(lambda frame: grey(scene.frames[torch.tensor([frame])], half))
+        self.flow = functools.lru_cache(16)(lambda a, b: torch.from_numpy(flow.calc(image(a), image(b), None)))  # type: ignore[call-overload]
+
+    def depth(self, frame: int) -> Tensor:
+        """[P] at the grid's places: NaN where it is unknown or has been edited away."""
+        depth = pick(self.scene.depth[frame, None], self.grid).float().cpu().flatten()
+        depth = depth.clamp(
+            max=SKY_DEPTH * depth.where(depth.isfinite() & (depth > 0), torch.nan).nanmedian().nan_to_num(1)
+        )
+        return depth.where(depth > 0, torch.nan)
+
+    def _depth_at(self, frame: int, places: Tensor) -> Tensor:
+        """Infinitely near outside the frame, where nothing can be seen."""
+        column, row = (places.nan_to_num(-1) / SPACING).floor().clamp(-1, 2**15).long().T
+        inside = (column >= 0) & (column < self.grid[0]) & (row >= 0) & (row < self.grid[1])
+        return self.depth(frame)[(row * self.grid[0] + column) * inside].where(inside, 0)
+
+    def local(self, frame: int, places: Tensor | None = None) -> Tensor:
+        """The points that `frame` shows at `places`, by default the grid, in its own camera."""
+        depth = self.depth(frame) if places is None else self._depth_at(frame, places)
+        u, v = (self.places if places is None else places).T
+        return lift(u, v, depth, self.camera.intrinsics[frame])
+
+    def _seen_from(self, frame: int, world: Tensor) -> tuple[Tensor, Tensor]:
+        local = transform(self.camera.c2w[frame].inverse(), world)
+        return project(local, self.camera.intrinsics[frame]).where(local[:, 2:] > 0, torch.nan), local[:, 2]
+
+    def _step(self, first: int, second: int, world: Tensor) -> Tensor:
+        """How points that `first` shows move by `second`, [P, 3]; NaN where flow and its way back disagree."""
+
+        def flow_at(a: int, b: int, places: Tensor) -> Tensor:
+            shares = (places.nan_to_num(0) / torch.tensor(self.size))[None, None]
+            return sample(self.flow(a, b)[None], *shares.unbind(-1))[0, 0]
+
+        places = self._seen_from(first, world)[0]
+        there = places + (forward := flow_at(first, second, places)) * self.to_pixels
+        found = self.local(second, there)
+        followed = ((forward + flow_at(second, first, there)).norm(dim=1) < ROUND_TRIP) & (found[:, 2] > 0)
+        if_still, depth = self._seen_from(second, world)
+        followed &= (found[:, 2] / depth).log().abs() < 0.15  # flow drags background along with what covers it
+        moves = (there - if_still).norm(dim=1, keepdim=True) > STILL_FLOW
+        return ((transform(self.camera.c2w[second], found) - world) * moves).where(followed[:, None], torch.nan)
+
+    def carry(self, frames: Sequence[int], behind: int | None) -> Iterator[Carried]:
+        """Follow the grid of `frames[0]` through the rest. A lost point goes on at its last speed, or stays.
+
+        `behind` is a frame on the other side, which gives a speed to points that are lost at once.
+        """
+        world = transform(self.camera.c2w[frames[0]], self.local(frames[0]))
+        speed, confidence = torch.zeros_like(world), torch.ones(len(world))
+        if behind is not None and behind != frames[0]:
+            speed = (self._step(frames[0], behind, world) / (behind - frames[0])).nan_to_num(0)
+        lost = torch.zeros(len(world), dtype=torch.bool)
+        for number, (first, second) in enumerate(zip(frames, frames[1:]), start=1):  # noqa: RUF007
+            if second not in self.scene.unbroken(first):
+                return
+            if first != second:
+                step = self._step(first, second, world)
+                lost |= step.isnan().any(1)
+                speed = speed.where(lost[:, None], step / (second - first))
+                world = world + speed * (second - first)
+                confidence = confidence * torch.where(lost, torch.where(speed.any(1), FADE_MOVING, FADE_STILL), 1)
+            places, depth = self._seen_from(second, world)
+            hidden = depth > HIDDEN * self._depth_at(second, places)
+            yield Carried(number, world.where(hidden[:, None], torch.nan), confidence)
