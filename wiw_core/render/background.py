@@ -55,7 +55,7 @@ class Background:
     @functools.cached_property
     def _bank(self) -> dict[int, Tensor]:
         """Read in one pass, because a clip that stays in its file is slow to read out of order."""
-        return {key: as_bytes(resize(self.scene.frames[torch.tensor([key])], self.colour_size)) for key in self.grid}
+        return {key: as_bytes(self.scene.colours(torch.tensor([key]), self.colour_size)) for key in self.grid}
 
     @functools.cached_property
     def _maps(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -68,6 +68,8 @@ class Background:
     def _make_thumbnail(self, frame: int, colour: Tensor) -> Thumbnail:
         depth = pick(self.scene.depth[frame, None], self.small.size).float().to(self.device)
         planes = as_float(resize(colour, self.small.size)).to(self.device).permute(0, 3, 1, 2).contiguous()
+        if self.scene.edit:
+            depth = depth.masked_fill(self.scene.edit.region(torch.tensor([frame]), self.small.size, self.device), 0)
         return thumbnail(depth.reciprocal().where(depth > 0, torch.nan), planes)
 
     def _thumbnail(self, key: int) -> Thumbnail:
@@ -86,11 +88,9 @@ class Background:
         """The key's inverse depth [1, H, W], with NOTHING on all that moves, is masked, or is not sure."""
         own, others = self._thumbnail(key), self._keys(key)
         surface = prepare(self.scene.depth[key, None].to(self.device), self.camera.size)
-        unsure = surface.filled
+        unsure = surface.filled | self.scene.withheld(key, self.camera.size, self.device)
         for edges, axis in zip(surface.edges, AXES):
             unsure = unsure | torch.logical_or(*sides(edges, axis))
-        if (withheld := self.scene.withheld(key)) is not None:
-            unsure = unsure | dilate(pick(withheld.to(self.device), self.camera.size), 1)
         if others:
             found = compare(
                 own, self.small[[key]], stack([self._thumbnail(each) for each in others]), self.small[others]

@@ -1,5 +1,6 @@
 """Bring generated frames back to the source's size, with its real detail and its colours."""
 
+import dataclasses
 from collections.abc import Iterator
 
 import torch
@@ -90,6 +91,9 @@ def finish(
     require_shape("The frames for this shot", frames.shape, (len(shot.camera), "H", "W", 3))
     if not detail and not colour:
         return (resize(frame, shot.camera.size) for frame in frames.split(1))
-    view = warp(shot.scene, shot.camera, device=device)
+    scene = shot.scene
+    if scene.edit:  # a carried edit is a guess, and no source of detail
+        scene = dataclasses.replace(scene, edit=dataclasses.replace(scene.edit, carry=0.0, removal=False))
+    view = warp(scene, shot.camera, device=device)
     finisher, render = Finisher(shot.camera.size, detail, colour, view.device), view.start()
     return (finisher(frames[n].to(view.device).float(), render(n)) for n in torch.arange(len(frames)).split(1))

@@ -9,6 +9,7 @@ from torch import Tensor
 from ..camera.camera import Camera
 from ..grid import Size
 from ..images import dilate, erode, pick, pixel_centres
+from ..scene.objects import grow_over_object
 from .transfer import pixel_index, transfer, transfer_matrix
 
 DEPTH_MARGIN = 0.07  # inverse depths closer than this share are the same surface
@@ -77,11 +78,5 @@ def moving_cells(own: Thumbnail, found: Comparison, weights: Tensor) -> Tensor:
     votes = ((found.disputed.float() - found.agreed.float()) * weights[:, None, None]).sum(0, keepdim=True)
     on_outline = own.nearest > own.farthest * (1 + 4 * DEPTH_MARGIN)  # where a cell's colour is a mixture
     moving = found.seen_through.any(0, keepdim=True) | ((votes > 0) & ~on_outline)
-    # The middle of a slow thing is never uncovered, so follow it in from its edges. A floor does not stand out.
-    nearness = own.nearness.nan_to_num(torch.inf)
-    behind = -F.max_pool1d(-nearness, 2 * OBJECT_CELLS + 1, 1, OBJECT_CELLS)
-    stands_out = own.nearness > behind * (1 + 2 * DEPTH_MARGIN)
-    reached = moving & stands_out
-    for _ in range(OBJECT_CELLS):
-        reached = stands_out & (nearness >= erode(nearness.where(reached, torch.inf), 1) * (1 - DEPTH_MARGIN / 2))
-    return moving | reached
+    # The middle of a slow thing is never uncovered, so follow it in from its edges.
+    return grow_over_object(moving, own.nearness, OBJECT_CELLS, OBJECT_CELLS)

@@ -23,6 +23,7 @@ GUARD = 0.5  # background given up around a silhouette, as a share of its likely
 # touches a larger one.
 CHORDS = ((1 / 2, 1.0), (1 / 6, 1.34))
 ROUND = 0.5  # the roundness from which a part of a run is taken for an object of its own
+COVERED = 16  # source pixels
 SIDE_STEP = 3  # target pixels between the samples of an unseen side
 
 
@@ -65,14 +66,13 @@ def find_outlines(surface: Surface, focal: Tensor) -> Outlines:
             inside = place - (inwards < 0).long() + inwards * (run * share).long()
             crossing = torch.searchsorted(across, (frame * length + inside) * (lines + 1) + line, right=True)
             extent = extent.minimum(((across[crossing] - across[crossing - 1]) * widening).long())
-        bulges = []
-        for span in (extent, extent * 2 // 3, extent // 3):
+        whole, roundness = extent, torch.zeros_like(focal[frame])
+        for span in (whole, whole * 2 // 3, whole // 3):
             middle, end = (nearness[front + inwards * stride * steps.clamp(min=0)] for steps in (span // 2, span - 1))
-            bulges.append((span, 2 * (2 * middle / (nearness[front] + end) - 1) * focal[frame] / span.clamp(min=1)))
-        # A round thing that touches another is round over only a part of the run.
-        roundness = bulges[0][1]
-        for span, rounder in bulges[1:]:
-            better = (rounder > roundness.clamp(min=ROUND)) & (span > 2 * RAMP_RADIUS)
+            rounder = 2 * (2 * middle / (nearness[front] + end) - 1) * focal[frame] / span.clamp(min=1)
+            # A round thing that touches another is round over only a part of the run, and falls away at both its ends.
+            part = (rounder > roundness.clamp(min=ROUND)) & (span > 2 * RAMP_RADIUS) & (middle > end * 1.005)
+            better = part | (span is whole)
             extent, roundness = span.where(better, extent), rounder.where(better, roundness)
         found.append((front, -inwards * stride, extent, roundness))
     return Outlines(*(torch.cat(parts) for parts in zip(*found)))
@@ -112,8 +112,8 @@ def doubt_outlines(
     x, y, matrix, focal = front % width + 0.5, front // width % height + 0.5, matrix[..., frame], focal[frame]
     reach_u, reach_v = (reach.take(front) for reach in reaches)
 
-    def place(nearness: Tensor) -> Place:
-        u, v, scale = transfer(matrix, x, y, nearness)
+    def place(nearness: Tensor, along: Tensor | int = 0) -> Place:
+        u, v, scale = transfer(matrix, x + along, y, nearness)
         return u, v, nearness * scale
 
     (u, v, _), (behind_u, behind_v, _) = place(near), place(far)
@@ -134,6 +134,10 @@ def doubt_outlines(
 
     guarded = (reach_u + GUARD * error, reach_v + GUARD * error)
     _draw_strips(buffer, place(near), place(back), guarded, frame, sliding)
+    # What a thin object covers goes on behind it, and may end there with a side of its own.
+    span = extent.clamp(max=COVERED)
+    under = (place(far, outwards), place(far / (1 + 4 * span / focal), -outwards * span))
+    _draw_strips(buffer, *under, (reach_u, reach_v), frame, sliding & (outwards.abs() == 1))
     trimmed, inwards = runs(error.int())
     # A network's outline is often a pixel or two inside the object's, which leaves its colours on the background.
     spoilt, beyond = runs(((gap > SLIDE).int() + (gap > WIDE_GAP) * surface.guessed.take(front)).int())

@@ -4,10 +4,12 @@ import torch
 from torch import Tensor
 
 from ..camera.camera import Camera
-from ..images import box_mean, sample, within_area
+from ..images import box_mean, sample, size_of, within_area
 from ..scene.depth import MOST_STORED_PIXELS
+from ..scene.moments import Moments
 from ..scene.scene import Scene
 from .background import Background
+from .raster import NOTHING
 from .reproject import reproject
 from .surface import prepare
 from .view import Picture, Renderer, View, default_device
@@ -26,25 +28,37 @@ def warp(scene: Scene, camera: Camera, whole_clip: bool = True, device: torch.de
     With `whole_clip`, background that a frame hides is taken from the frames that saw it.
     """
     device = device or default_device()
-    shown = scene.frames_shown(camera)
+    shown, edit = scene.frames_shown(camera), scene.edit
     # Read the source no finer than the camera resolves it: that is faster, and does not alias.
     magnification = float((camera.intrinsics[:, :2] / scene.camera.intrinsics[shown, :2]).prod(1).max())
     colour_size = within_area(scene.size, scene.size[0] * scene.size[1] * magnification)
-    source = scene.camera.resized(within_area(colour_size, MOST_STORED_PIXELS))
+    source = scene.camera.at(camera.time).resized(within_area(colour_size, MOST_STORED_PIXELS))
     target = camera.resized(within_area(camera.size, MOST_STORED_PIXELS))
 
     def start() -> Renderer:
         background = Background(scene, source.size, colour_size, device) if whole_clip else None
 
+        moments = Moments(scene, colour_size, device)
+
         def render(frames: Tensor) -> Picture:
-            surface = prepare(scene.depth[shown[frames]].to(device), source.size)
-            colours = scene.colours(shown[frames], colour_size, device)
-            u, v, nearness, support = reproject(surface, source[shown[frames]], target[frames], camera.size)
-            rgb = sample(colours, u, v).contiguous()
+            colours, depth = moments(camera.time[frames])
+            if edit and edit.removal:  # the background goes on behind what is gone
+                depth = depth.masked_fill(edit.region(shown[frames], size_of(depth), device), 0)
+            surface = prepare(depth, source.size)
+            u, v, nearness, support = reproject(surface, source[frames], target[frames], camera.size)
+            rgb, occluders = sample(colours, u, v).contiguous(), surface.nearness
+            if edit:
+                region = edit.region(shown[frames], source.size, device)
+                edited = (sample(region[..., None].float(), u, v)[..., 0] > 0) & (support > 0)
+                support[edited] *= edit.carry
+                if edit.removal:
+                    nearness[edited & (support == 0)], occluders = NOTHING, occluders.masked_fill(region, torch.inf)
             if background:
                 for n, frame in enumerate(frames.tolist()):
-                    own = (int(shown[frame]), colours[n], surface.nearness[n])
+                    own = (int(shown[frame]), colours[n], occluders[n])
                     background.fill(*own, camera[[frame]], rgb[n], support[n], nearness[n])
+            if edit and not edit.removal and not edit.carry:
+                support[edited] = 0  # the place of the new thing is not background
             covered = support.sign()
             depth = nearness.reciprocal_().masked_fill_(support == 0, 0)
             return Picture(rgb.mul_(covered[..., None]), support.mul_(feather(covered)), depth)
