@@ -4,8 +4,7 @@ import torch
 from support import golden
 from wiw_core.backbone.conditioning import camera_rays, image_condition
 from wiw_core.backbone.rope import rope_table, rotate
-from wiw_core.camera.poses import resample
-from wiw_core.camera.steps import camera_steps
+from wiw_core.camera.steps import camera_steps, latent_moments
 from wiw_core.images import as_float
 from wiw_core.sampling.schedule import schedule
 
@@ -23,7 +22,7 @@ def test_camera(name, device):
     rays = camera_rays(steps.steps.to(device), steps.intrinsics.to(device), steps.size)
 
     golden.assert_matches(camera.intrinsics[0], CAMERAS["intrinsics_scaled"], CAMERA_SETTINGS)
-    golden.assert_matches(resample(camera.c2w, latents), CAMERAS[f"{name}.latent_poses"], CAMERA_SETTINGS)
+    golden.assert_matches(latent_moments(camera, latents).c2w, CAMERAS[f"{name}.latent_poses"], CAMERA_SETTINGS)
     golden.assert_matches(steps.steps, CAMERAS[f"{name}.relative_poses"], CAMERA_SETTINGS)
     golden.assert_matches(rays, CAMERAS[f"{name}.plucker"], CAMERA_SETTINGS)
 

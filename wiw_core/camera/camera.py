@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..checks import require_shape
 from ..grid import Size
+from .poses import blend
 
 DEFAULT_FOV_DEGREES = 60.0  # across the longer side: about a 31 mm lens on full frame
 
@@ -51,6 +52,19 @@ class Camera:
 
     def __getitem__(self, frames: slice | Tensor | Sequence[int]) -> "Camera":
         return Camera(self.c2w[frames], self.intrinsics[frames], self.size, self.time[frames], self.locked)
+
+    def at(self, positions: Tensor) -> "Camera":
+        """The path at fractional frames."""
+        positions = positions.double().clamp(0, len(self) - 1)
+        before, share = self[positions.floor().long()], positions.frac()
+        if not share.any():
+            return before
+        after = self[positions.ceil().long()]
+        intrinsics, time = (
+            before.intrinsics.lerp(after.intrinsics, share[:, None].float()),
+            before.time.lerp(after.time, share.float()),
+        )
+        return Camera(blend(before.c2w, after.c2w, share), intrinsics, self.size, time, self.locked)
 
     def resized(self, size: Size) -> "Camera":
         """The same view on another grid of pixels."""

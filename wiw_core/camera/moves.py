@@ -138,15 +138,11 @@ MOVES: dict[str, Callable[..., Camera]] = {
 ON_THE_SPOT = ("pan", "tilt", "roll", "zoom")
 
 
-def move_camera(
-    camera: Camera, source: Camera, subject: Tensor, move: str, timing: Timing, lock: bool = False, **amounts: float
-) -> Camera:
-    """Add one of `MOVES` to `camera`.
+def make_rig(camera: Camera, source: Camera, subject: Tensor, lock: bool = False, first: int = 0) -> Rig:
+    """`source` is the source camera at each of `camera`'s frames, and `subject` [N, 3] the pivot as it sees it.
 
-    `source` is the source camera at each of `camera`'s frames, and `subject` [N, 3] the pivot as it sees it.
-    With `lock`, the source's own motion is taken out and the pivot stays where it is when the move begins.
+    With `lock`, the source's own motion is taken out and the pivot stays where it is at frame `first`.
     """
-    progress = timing.progress(len(camera), swing=move == "arc")
     base = source.c2w.double()
     pivot = transform(base, subject.double()[:, None])[:, 0]
     unit = subject[:, 2].double().median().expand(len(camera))
@@ -154,5 +150,13 @@ def move_camera(
         intrinsics = camera.intrinsics * source.intrinsics[0] / source.intrinsics
         camera = Camera(base[0] @ between(base, camera.c2w), intrinsics, camera.size, camera.time, locked=True)
     if camera.locked:
-        base, pivot = base[:1].expand_as(base), pivot[min(timing.first, len(pivot) - 1)].expand_as(pivot)
-    return MOVES[move](Rig(camera, pivot, base[:, :3, 1], unit), progress, **amounts)
+        base, pivot = base[:1].expand_as(base), pivot[min(first, len(pivot) - 1)].expand_as(pivot)
+    return Rig(camera, pivot, base[:, :3, 1], unit)
+
+
+def move_camera(
+    camera: Camera, source: Camera, subject: Tensor, move: str, timing: Timing, lock: bool = False, **amounts: float
+) -> Camera:
+    """Add one of `MOVES` to `camera`. The other arguments are those of `make_rig`."""
+    progress = timing.progress(len(camera), swing=move == "arc")
+    return MOVES[move](make_rig(camera, source, subject, lock, timing.first), progress, **amounts)

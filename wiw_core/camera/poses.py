@@ -39,13 +39,6 @@ def blend(first: Tensor, second: Tensor, share: Tensor) -> Tensor:
     return pose(first[..., :3, :3] @ turn, first[..., :3, 3].lerp(second[..., :3, 3], share))
 
 
-def resample(poses: Tensor, count: int) -> Tensor:
-    """`count` poses evenly spaced from the first of `poses` to the last."""
-    position = torch.arange(count, dtype=torch.float64) * (len(poses) - 1) / max(count - 1, 1)
-    before = position.floor().long()
-    return blend(poses[before], poses[(before + 1).clamp(max=len(poses) - 1)], position - before)
-
-
 def mean_pose(poses: Tensor) -> Tensor:
     rotation = Rotation.from_matrix(np.array(poses[:, :3, :3].double().numpy())).mean().as_matrix()
     return pose(torch.from_numpy(rotation), poses[:, :3, 3].double().mean(0))

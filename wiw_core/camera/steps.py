@@ -9,7 +9,7 @@ from torch import Tensor
 from ..checks import require_shape
 from ..grid import Size
 from .camera import Camera
-from .poses import between, resample
+from .poses import between
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,18 +44,23 @@ class CameraSteps:
         return self[kept], [kept.index(first) for first in firsts]
 
 
+def latent_moments(camera: Camera, latents: int) -> Camera:
+    """Evenly spaced from the first frame to the last: every fourth, when the counts match."""
+    return camera.at(torch.arange(latents).double() * (len(camera) - 1) / max(latents - 1, 1))
+
+
 def camera_steps(camera: Camera, latents: int, negligible: float = 1e-6) -> CameraSteps:
     """Steps between `latents` evenly spaced poses of `camera`.
 
     The model sees translations scaled so that the longest is 1, which would turn any jitter into a full-size move.
     So a path with no step longer than `negligible`, or that stays that close to one spot, has no translation.
     """
-    poses = resample(camera.c2w, latents)
+    moments = latent_moments(camera, latents)
+    poses = moments.c2w.double()
     steps = between(torch.cat((poses[:1], poses[:-1])), poses)
     positions = poses[:, :3, 3]
     rho = float(steps[:, :3, 3].norm(dim=1).max())
     if min(rho, float((positions - positions.mean(0)).norm(dim=1).max())) <= negligible:
         rho = 0.0
     steps[:, :3, 3] *= 1 / rho if rho else 0
-    frames = torch.linspace(0, len(camera) - 1, latents).round().long()
-    return CameraSteps(steps.float(), camera.intrinsics[frames], camera.size, rho)
+    return CameraSteps(steps.float(), moments.intrinsics, camera.size, rho)

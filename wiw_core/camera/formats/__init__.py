@@ -1,0 +1,47 @@
+"""Camera files from and for other applications."""
+
+from pathlib import Path
+
+from ..camera import Camera
+from . import arrays, gltf, solvers, text
+from .track import Track
+
+SUFFIXES = (".chan", ".glb", ".gltf", ".json", ".npy", ".npz", ".txt", ".csv", ".tum")
+LARGEST_FILE = 2**29
+
+
+def read_track(path: Path | str, rotation_order: str = text.BLENDER_ORDER, name: str = "") -> Track:
+    """`rotation_order` is for .chan files, and `name` picks one camera from a file that has several."""
+    path = Path(path)
+    if path.is_dir():
+        inside = (
+            path / each
+            for each in ("poses.npy", "images.txt", "transforms.json", "0/images.txt", "sparse/0/images.txt")
+        )
+        path = next((each for each in inside if each.is_file()), path)
+    elif path.name in ("intrinsics.npy", "cameras.txt"):
+        path = path.with_name("poses.npy" if path.suffix == ".npy" else "images.txt")
+    suffix = path.suffix.lower()
+    try:
+        if not path.is_file():
+            raise ValueError(
+                "it holds no poses.npy, images.txt or transforms.json" if path.is_dir() else "it does not exist"
+            )
+        if suffix not in SUFFIXES:
+            raise ValueError(f"its type is not one of {', '.join(SUFFIXES)}. Export .chan or glTF, or COLMAP as text")
+        if path.stat().st_size > LARGEST_FILE:
+            raise ValueError(f"it is over {LARGEST_FILE >> 20} MiB")
+        if suffix == ".chan":
+            return text.read_chan(path, rotation_order)
+        if suffix in (".glb", ".gltf"):
+            return gltf.read_gltf(path, name)
+        if suffix == ".json":
+            return solvers.read_json(path, name)
+        return arrays.read_arrays(path) if suffix in (".npy", ".npz") else text.read_table(path)
+    except ValueError as error:
+        raise ValueError(f"{path.name} cannot be read as a camera: {str(error).rstrip('.')}.") from error
+
+
+def read_camera(path: Path | str, rotation_order: str = text.BLENDER_ORDER, name: str = "") -> Camera:
+    """One pose for each in the file, in the file's units, with OpenCV axes."""
+    return read_track(path, rotation_order, name).camera

@@ -1,0 +1,58 @@
+"""Cameras as NumPy arrays: LingBot's and World in World's poses.npy, and Vista4D's .npz."""
+
+import tokenize
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from ..camera import Camera
+from .track import Track, make_track
+
+LINGBOT_SIZE = (832, 480)  # its lenses are stated for this size, whatever the picture's
+POSE_NAMES = ("cam_c2w", "c2w", "poses")
+LARGEST_ARRAY = 2**27
+
+
+def _load(path: Path) -> dict[str, np.ndarray]:
+    try:
+        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+        if not isinstance(loaded, np.lib.npyio.NpzFile):
+            return {"poses": np.array(loaded, float)}
+        with loaded:
+            if loaded.zip and any(member.file_size > LARGEST_ARRAY for member in loaded.zip.infolist()):
+                raise ValueError("too large")
+            return {name: np.array(loaded[name], float) for name in (*POSE_NAMES, "intrinsics") if name in loaded}
+    except (
+        ValueError,
+        EOFError,
+        TypeError,
+        OSError,
+        RuntimeError,
+        SyntaxError,
+        zipfile.BadZipFile,
+        zlib.error,
+        tokenize.TokenError,
+    ) as error:
+        raise ValueError(f"{path.name} is not a plain array of numbers under {LARGEST_ARRAY >> 20} MiB") from error
+
+
+def read_arrays(path: Path) -> Track:
+    arrays = _load(path)
+    if (poses := next((arrays[name] for name in POSE_NAMES if name in arrays), None)) is None:
+        raise ValueError(f"it has no array called {' or '.join(POSE_NAMES)}")
+    if (lenses := arrays.get("intrinsics")) is not None:
+        if lenses.shape[-1:] != (4,) or not lenses.size or not np.isfinite(lenses).all():
+            raise ValueError("its intrinsics are not rows of fx fy cx cy")
+        centre = lenses.reshape(-1, 4)[0, 2:]
+        return make_track(poses, lenses, (round(2 * centre[0]), round(2 * centre[1])))
+    beside = path.with_name("intrinsics.npy")
+    return make_track(
+        poses, _load(beside)["poses"] if path.suffix == ".npy" and beside.is_file() else None, LINGBOT_SIZE
+    )
+
+
+def lingbot_arrays(camera: Camera) -> dict[str, np.ndarray]:
+    """By file name."""
+    return {"poses.npy": camera.c2w.numpy(), "intrinsics.npy": camera.resized(LINGBOT_SIZE).intrinsics.numpy()}

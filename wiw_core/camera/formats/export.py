@@ -1,0 +1,34 @@
+"""Write a camera for another application."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from ..camera import Camera
+from .arrays import lingbot_arrays
+from .gltf import glb_bytes
+from .text import BLENDER_ORDER, chan_text
+
+FORMATS = ("chan", "glb", "poses.npy")
+
+
+def save_camera(
+    camera: Camera, stem: Path, kind: str, frame_rate: float, first_frame: int = 1, rotation_order: str = BLENDER_ORDER
+) -> Path:
+    """Returns the file, or for poses.npy its folder. It appears whole or not at all."""
+    if kind not in FORMATS:
+        raise ValueError(f"Cameras are saved as {', '.join(FORMATS)}, not as {kind}.")
+    target = stem if kind == "poses.npy" else stem.with_name(f"{stem.name}.{kind}")
+    with tempfile.TemporaryDirectory(prefix=".", dir=stem.parent) as folder:
+        partial = Path(folder) / target.name
+        if kind == "chan":
+            partial.write_text(chan_text(camera, rotation_order, first_frame), encoding="utf-8")
+        elif kind == "glb":
+            partial.write_bytes(glb_bytes(camera, (first_frame + np.arange(len(camera))) / frame_rate))
+        else:
+            partial.mkdir()
+            for name, array in lingbot_arrays(camera).items():
+                np.save(partial / name, array)
+        partial.replace(target)
+    return target

@@ -1,0 +1,86 @@
+"""Cameras in glTF and GLB."""
+
+from pathlib import Path
+
+import numpy as np
+import pygltflib
+from scipy.spatial.transform import Rotation
+
+from ..camera import Camera
+from .gltf_scene import POINTER, GltfScene, malformed
+from .track import NOMINAL_SIZE, Track, flipped, make_track, vertical_degrees, vertical_lens
+
+PROPERTIES = ("translation", "rotation", "scale")
+
+
+def _zoom_pointer(camera: int) -> str:
+    return f"/cameras/{camera}/perspective/yfov"
+
+
+def read_gltf(path: Path, name: str) -> Track:
+    with malformed():
+        scene = GltfScene(path)
+        nodes = scene.gltf.nodes
+        keys = {
+            n: [(each, part) for each in scene.lineage(n) for part in PROPERTIES] + [(None, _zoom_pointer(node.camera))]
+            for n, node in enumerate(nodes)
+            if node.camera is not None
+        }
+        if not keys:
+            raise ValueError("it has no camera. In Blender's exporter, tick Include > Cameras")
+        names = {n: {nodes[each].name for each in scene.lineage(n)} - {None} for n in keys}
+        moving = [n for n in keys if any(key in scene.channels for key in keys[n])]
+        chosen = [n for n in keys if name in names[n]] if name else moving or list(keys)
+        if len(chosen) != 1:
+            raise ValueError(f"name one of its cameras: {', '.join(str(nodes[n].name) for n in keys)}")
+        node, times = chosen[0], scene.key_times(keys[chosen[0]])
+        if (optics := scene.gltf.cameras[nodes[node].camera].perspective) is None:
+            raise ValueError("its camera is orthographic")
+        c2w = scene.world(node, times)
+        c2w[:, :3, :3] /= np.linalg.norm(
+            c2w[:, :3, :3], axis=1, keepdims=True
+        )  # a scaled parent does not scale the view
+        size = (round(NOMINAL_SIZE[1] * (optics.aspectRatio or 16 / 9)), NOMINAL_SIZE[1])
+        degrees = np.degrees(scene.animated(keys[node][-1], times, [optics.yfov])[:, 0])
+        return make_track(flipped(c2w), vertical_lens(degrees, size), size, times, vertical=True)
+
+
+def glb_bytes(camera: Camera, seconds: np.ndarray) -> bytes:
+    """A key at each of `seconds`. A zoom is written with KHR_animation_pointer, which older importers ignore."""
+    c2w, angles = flipped(camera.c2w.double().numpy()), np.radians(vertical_degrees(camera))
+    turns = Rotation.from_matrix(c2w[:, :3, :3]).as_quat()
+    turns[1:] *= np.cumprod(np.where((turns[1:] * turns[:-1]).sum(1) < 0, -1, 1))[:, None]  # the short way round
+    arrays = [np.asarray(each, "<f4") for each in (seconds, c2w[:, :3, 3], turns, angles)]
+    targets = [pygltflib.AnimationChannelTarget(node=0, path=part) for part in PROPERTIES[:2]]
+    if zooms := bool(np.ptp(angles) > 1e-6):
+        targets.append(
+            pygltflib.AnimationChannelTarget(path="pointer", extensions={POINTER: {"pointer": _zoom_pointer(0)}})
+        )
+    optics = pygltflib.Perspective(
+        aspectRatio=camera.size[0] / camera.size[1], yfov=float(angles[0]), znear=0.01, zfar=1e4
+    )
+    starts = np.cumsum([0, *(each.nbytes for each in arrays)]).tolist()
+    gltf = pygltflib.GLTF2(
+        scene=0,
+        scenes=[pygltflib.Scene(nodes=[0])],
+        nodes=[pygltflib.Node(name="Camera", camera=0, translation=c2w[0, :3, 3].tolist(), rotation=turns[0].tolist())],
+        cameras=[pygltflib.Camera(type="perspective", perspective=optics)],
+        animations=[
+            pygltflib.Animation(
+                channels=[pygltflib.AnimationChannel(sampler=n, target=target) for n, target in enumerate(targets)],
+                samplers=[pygltflib.AnimationSampler(input=0, output=n + 1) for n in range(len(targets))],
+            )
+        ],
+        accessors=[
+            pygltflib.Accessor(bufferView=n, componentType=pygltflib.FLOAT, count=len(camera), type=kind)
+            for n, kind in enumerate(("SCALAR", "VEC3", "VEC4", "SCALAR"))
+        ],
+        bufferViews=[
+            pygltflib.BufferView(buffer=0, byteOffset=at, byteLength=a.nbytes) for at, a in zip(starts, arrays)
+        ],
+        buffers=[pygltflib.Buffer(byteLength=starts[-1])],
+        extensionsUsed=[POINTER] if zooms else [],
+    )
+    gltf.accessors[0].min, gltf.accessors[0].max = [float(arrays[0][0])], [float(arrays[0][-1])]
+    gltf.set_binary_blob(b"".join(each.tobytes() for each in arrays))
+    return b"".join(gltf.save_to_bytes())
