@@ -18,8 +18,8 @@ from torch import Tensor
 from wiw_core import Camera, Scene, solve_camera, warp
 from wiw_core.camera.poses import between, from_rotvec, pose, to_rotvec
 from wiw_core.scene.depth_files import PNG_UNITS_PER_METRE, read_depth
+from wiw_core.scene.flow import grey
 from wiw_core.scene.sample import sample_scene
-from wiw_core.scene.solve import grey
 from wiw_core.scene.video_reader import read_video
 
 from .finish import psnr

@@ -90,8 +90,8 @@ def box_mean(maps: Tensor, radius: int, outside: float | None = None) -> Tensor:
     return sums.div_(side * side)
 
 
-def sample(images: Tensor, u: Tensor, v: Tensor) -> Tensor:
-    """Bilinear colours [N, h, w, C] at positions [N, h, w] given as shares of the width and height."""
+def sample(images: Tensor, u: Tensor, v: Tensor, mode: str = "bilinear") -> Tensor:
+    """Values [N, h, w, C] at positions [N, h, w] given as shares of the width and height."""
     grid = torch.stack((u, v), dim=-1).mul_(2).sub_(1)
-    planes = F.grid_sample(images.permute(0, 3, 1, 2), grid, padding_mode="border", align_corners=False)
+    planes = F.grid_sample(images.permute(0, 3, 1, 2), grid, mode, padding_mode="border", align_corners=False)
     return planes.permute(0, 2, 3, 1)

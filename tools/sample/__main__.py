@@ -8,10 +8,13 @@ from pathlib import Path
 import av
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
+from wiw_core import Scene
+from wiw_core.images import as_bytes
 from wiw_core.scene.playback import Audio, Playback
-from wiw_core.scene.sample import FOLDER, WHITE_DEPTH
+from wiw_core.scene.sample import EDITED_FRAME, FOLDER, WHITE_DEPTH
 from wiw_core.scene.video_writer import write_video
 
 from . import courtyard
@@ -40,12 +43,24 @@ def write_lossless(path: Path, maps: Tensor) -> None:
         container.mux(stream.encode(None))
 
 
+def write_edited_frame(scene: Scene) -> None:
+    """The robot in gold and crimson."""
+    assert isinstance(scene.frames, Tensor) and scene.mask is not None
+    frame = scene.frames[0]
+    repainted = (frame[..., 1:2] * torch.tensor([1.1, 0, 0]) + frame[..., :1] * torch.tensor([0, 0.72, 0.1])).clamp(
+        0, 1
+    )
+    edited = torch.where(scene.mask[0, ..., None], repainted, frame)
+    Image.fromarray(as_bytes(edited).numpy()).save(EDITED_FRAME, quality=95, subsampling=0)
+
+
 def main() -> None:
     scene = courtyard.film(courtyard.source_camera())
     assert isinstance(scene.frames, Tensor) and scene.mask is not None
     write_video(FOLDER / "video.mp4", [scene.frames], Playback(Fraction(courtyard.FRAME_RATE), footsteps()), crf=17)
     write_lossless(FOLDER / "inverse_depth.mkv", WHITE_DEPTH / scene.depth)
     write_lossless(FOLDER / "mask.mkv", scene.mask.float())
+    write_edited_frame(scene)
     cameras = {"intrinsics": scene.camera.intrinsics[0].tolist(), "c2w": scene.camera.c2w.tolist()}
     (FOLDER / "cameras.json").write_text(json.dumps(cameras) + "\n", encoding="utf-8")
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ..camera.camera import Camera
@@ -86,6 +87,13 @@ def link_shot(shot: Shot, check: Callable[[], None] = lambda: None) -> tuple[Ten
         for target, source, found, weight in _across_time(shot, tracker, range(start, start + CHUNK), shown):
             better = (found != NO_LINK) & (weight > votes[target])
             links[target, better], votes[target, better] = found[better] + source * links.shape[1], weight[better]
+    if edit := shot.scene.edit:  # nothing may point at the old content
+        touched = [
+            F.max_pool2d(edit.region(shown[list(frames_of(n))], (width, height), "cpu").float(), TOKEN_PIXELS)
+            for n in range(count)
+        ]
+        old = torch.stack([frames.amax(0) for frames in touched]).flatten()[links] > 0
+        links[old], votes[old] = NO_LINK, 0
     shape = (count, height // TOKEN_PIXELS, width // TOKEN_PIXELS)
     return links.view(shape), (votes / FULL_VOTES).clamp(max=1).view(shape)
 

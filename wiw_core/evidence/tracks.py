@@ -1,23 +1,21 @@
 """Points that keep their identity through a few source frames, even while something hides them."""
 
-import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import cv2
 import torch
 from torch import Tensor
 
 from ..camera.camera import lift, project
 from ..camera.poses import transform
 from ..grid import Size
-from ..images import pick, pixel_centres, sample
+from ..images import pick, pixel_centres
+from ..scene.flow import Flow
 from ..scene.scene import Scene
-from ..scene.solve import grey
 
 SPACING = 4  # pixels between points
 SKY_DEPTH = 1e6  # times the frame's median depth
-ROUND_TRIP = 1.0  # pixels, at half size, by which flow may miss its start when followed back
+ROUND_TRIP = 2.0  # pixels by which flow may miss its start when followed back
 STILL_FLOW = 1.5  # pixels; a point whose flow is this close to the camera's own is not moving
 HIDDEN = 1.08  # a point this much deeper than what the frame shows there is behind it
 FADE_STILL, FADE_MOVING = 0.85, 0.6  # the confidence left after each step for which a point is only predicted
@@ -34,16 +32,10 @@ class Tracker:
         self.scene, self.size, self.camera = scene, size, scene.camera.resized(size)
         self.grid = (size[0] // SPACING, size[1] // SPACING)
         self.places = torch.stack(torch.broadcast_tensors(*pixel_centres(self.grid)), dim=-1).flatten(0, 1) * SPACING
-        half, flow = (
-            (max(32, size[0] // 2), max(32, size[1] // 2)),
-            cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM),
-        )
-        self.to_pixels = torch.tensor(size) / torch.tensor(half)
-        image = functools.lru_cache(8)(lambda frame: grey(scene.frames[torch.tensor([frame])], half))
-        self.flow = functools.lru_cache(16)(lambda a, b: torch.from_numpy(flow.calc(image(a), image(b), None)))  # type: ignore[call-overload]
+        self.flow = Flow(scene.frames, (size[0] // 2, size[1] // 2))
 
     def depth(self, frame: int) -> Tensor:
-        """[P] at the grid's places: NaN where it is unknown or has been edited away."""
+        """[P] at the grid's places: NaN where it is unknown."""
         depth = pick(self.scene.depth[frame, None], self.grid).float().cpu().flatten()
         depth = depth.clamp(
             max=SKY_DEPTH * depth.where(depth.isfinite() & (depth > 0), torch.nan).nanmedian().nan_to_num(1)
@@ -70,11 +62,11 @@ class Tracker:
         """How points that `first` shows move by `second`, [P, 3]; NaN where flow and its way back disagree."""
 
         def flow_at(a: int, b: int, places: Tensor) -> Tensor:
-            shares = (places.nan_to_num(0) / torch.tensor(self.size))[None, None]
-            return sample(self.flow(a, b)[None], *shares.unbind(-1))[0, 0]
+            pixels = torch.tensor(self.size)
+            return self.flow(a, b, (places.nan_to_num(0) / pixels)[None, None])[0, 0] * pixels
 
         places = self._seen_from(first, world)[0]
-        there = places + (forward := flow_at(first, second, places)) * self.to_pixels
+        there = places + (forward := flow_at(first, second, places))
         found = self.local(second, there)
         followed = ((forward + flow_at(second, first, there)).norm(dim=1) < ROUND_TRIP) & (found[:, 2] > 0)
         if_still, depth = self._seen_from(second, world)

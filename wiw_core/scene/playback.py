@@ -1,9 +1,13 @@
 """What makes frames a video: their timing, their sound and how their colours are tagged."""
 
+import dataclasses
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
+import numpy as np
+import torch
+from scipy.ndimage import minimum_filter1d, uniform_filter1d
 from torch import Tensor
 
 from ..checks import require_shape
@@ -40,6 +44,30 @@ class Playback:
             return float(frame / self.frame_rate)
         known = min(frame, len(self.starts) - 1)
         return self.starts[known] + float((frame - known) / self.frame_rate)
+
+    def retimed(self, times: Tensor, frames: int) -> "Playback":
+        """For a shot that shows those `times` of the source's `frames`. Sound follows like tape, and can stop."""
+        if torch.equal(times, torch.arange(len(times)).to(times)):
+            return self
+        even = dataclasses.replace(self, starts=None)
+        if self.audio is None:
+            return even
+        # A frame plays at the speed that leads to the next, unless the next is a jump to somewhere else.
+        steps = np.diff(times.double().numpy(), append=np.inf)
+        before, after = np.append(1.0 if len(steps) == 1 else steps[0], steps[:-1]), np.append(steps[1:], np.inf)
+        with np.errstate(invalid="ignore"):
+            steps = np.where((np.abs(steps - before) <= 1.5) | (np.abs(steps - after) <= 1.5), steps, before)
+        rate = self.audio.sample_rate
+        at = np.arange(max(1, round(len(times) * rate / self.frame_rate))) * float(self.frame_rate / rate)
+        frame = at.astype(int).clip(max=len(times) - 1)
+        seconds = np.interp(
+            times.numpy()[frame] + steps[frame] * (at - frame), range(frames + 1), [*map(self.start, range(frames + 1))]
+        )
+        playing = steps[frame] != 0
+        loudness = uniform_filter1d(minimum_filter1d(playing, fade := 1 + rate // 250).astype(float), fade) * playing
+        source = self.audio.waveform.numpy()
+        channels = [np.interp(seconds * rate, np.arange(len(each)), each, right=0) * loudness for each in source]
+        return dataclasses.replace(even, audio=Audio(torch.from_numpy(np.stack(channels)).float(), rate))
 
 
 def exact_rate(rate: Fraction) -> Fraction:

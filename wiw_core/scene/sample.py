@@ -12,6 +12,7 @@ from .video_reader import read_video
 
 FOLDER = Path(__file__).parents[2] / "sample"
 VIDEO = FOLDER / "video.mp4"
+EDITED_FRAME = FOLDER / "edit.jpg"
 WHITE_DEPTH = 0.25  # metres at white in the inverse depth video; black is sky
 
 

@@ -9,7 +9,8 @@ from torch import Tensor
 from ..camera.camera import Camera
 from ..checks import require_shape
 from ..grid import Size
-from ..images import as_float, resize
+from ..images import as_float, dilate, pick, resize
+from .edit import Edit
 from .playback import Playback
 from .video_reader import FileFrames
 
@@ -24,6 +25,7 @@ class Scene:
     playback: Playback = field(default_factory=Playback)
     mask: Tensor | None = None  # [T, h, w]; true, or over 0.5, on the subject
     breaks: tuple[int, ...] = ()  # frames at which the camera's track starts afresh, as after a cut
+    edit: Edit | None = None
 
     def __post_init__(self) -> None:
         require_shape("A scene's frames", self.frames.shape, ("T", "H", "W", 3))
@@ -59,10 +61,16 @@ class Scene:
         after = bisect.bisect_right(self.breaks, frame)
         return range(*(0, *self.breaks, len(self))[after : after + 2])
 
-    def withheld(self, frame: int) -> Tensor | None:
-        """[1, h, w]: the pixels of `frame` that say nothing about any other moment."""
-        return None if self.mask is None else self.mask[frame, None] > 0.5
+    def withheld(self, frame: int, size: Size, device: torch.device) -> Tensor:
+        """[1, H, W]: the pixels of `frame` that say nothing about any other moment."""
+        withheld = torch.zeros(1, *size[::-1], dtype=torch.bool, device=device)
+        if self.mask is not None:
+            withheld |= pick(self.mask[frame, None].to(device), size) > 0.5
+        if self.edit:
+            withheld |= self.edit.region(torch.tensor([frame]), size, device)
+        return dilate(withheld, 1)
 
     def colours(self, frames: Tensor, size: Size, device: torch.device | str = "cpu") -> Tensor:
-        """Those frames as floats [n, H, W, 3] at `size`."""
-        return torch.cat([as_float(resize(self.frames[part].to(device), size)) for part in frames.split(4)])
+        """Those frames as floats [n, H, W, 3] at `size`. What an edit replaces is never among them."""
+        colours = torch.cat([as_float(resize(self.frames[part].to(device), size)) for part in frames.split(4)])
+        return self.edit.painted(colours, frames) if self.edit else colours

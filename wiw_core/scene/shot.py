@@ -14,6 +14,7 @@ from ..camera.steps import CameraSteps, camera_steps
 from ..checks import require_shape
 from ..grid import FRAMES_PER_LATENT, TOKEN_PIXELS, Size, frame_count, latent_count
 from ..limits import require_within_limits
+from .playback import Playback
 from .scene import Scene
 from .subject import near_depth
 
@@ -40,6 +41,10 @@ class Shot:
     def delivered(self) -> range:
         """The frames of `working` that the artist gets."""
         return range(self.lead_in, self.lead_in + len(self.camera))
+
+    @property
+    def playback(self) -> Playback:
+        return self.scene.playback.retimed(self.camera.time, len(self.scene))
 
     def require_camera(self, camera: Camera, what: str) -> None:
         """Raise unless `camera`, for which `what` was made, is this shot's working camera."""
@@ -90,6 +95,8 @@ def _lead_in_length(source: Camera, camera: Camera, near: float) -> int:
 def set_up_shot(scene: Scene, camera: Camera, pixels: int = WORKING_PIXELS) -> Shot:
     """The model starts from a source frame and makes whole chunks, so add a lead-in before and a hold after."""
     first = scene.frames_shown(camera)[:1]
+    if scene.edit and first:
+        raise ValueError(f"The edit is of frame 0, and the shot starts at frame {int(first)}. Start it at frame 0.")
     size = working_size(camera.size, pixels)
     target, source, near = camera.resized(size), scene.camera[first].resized(size), near_depth(scene)
     lead_in = _lead_in_length(source, target, near)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -12,8 +11,9 @@ from ..camera.camera import Camera, lens
 from ..camera.poses import pose
 from ..checks import require_shape
 from ..grid import Size
-from ..images import as_bytes, dilate, pick, resize, within_area
+from ..images import dilate, pick, within_area
 from .calibrate import Tracks, calibrate
+from .flow import grey
 from .odometry import Odometry
 from .tracking import FEWEST_POINTS, Sightings, track
 from .video_reader import FileFrames
@@ -42,11 +42,6 @@ class Solution:
     camera: Camera  # held across each break
     depth_scales: Tensor  # [T], which steady the depth
     breaks: tuple[int, ...]  # frames at which tracking was lost
-
-
-def grey(frame: Tensor, size: Size) -> np.ndarray:
-    """One frame [1, H, W, 3] as OpenCV's trackers take it."""
-    return cv2.cvtColor(as_bytes(resize(frame.cpu(), size))[0].contiguous().numpy(), cv2.COLOR_RGB2GRAY)
 
 
 def _nearness_at(depth: Tensor, places: np.ndarray, size: Size) -> np.ndarray:
