@@ -1,14 +1,21 @@
 """The ComfyUI nodes: thin, one file a stage. Only `host` touches ComfyUI beyond its public node API."""
 
+from pathlib import Path
+
 from comfy_api.latest import ComfyExtension, io
 
-from ..wiw_core.scene.sample import VIDEO as SAMPLE_VIDEO
+from ..wiw_core.scene import sample
 from . import host
 from .camera import CameraMove, StabilizeCamera
+from .camera_files import CameraFromViewer, LoadCamera, SaveCamera
 from .depth import EstimateDepth, LoadDepth, LoadSample, SceneFromDepth, SolveCamera
+from .edit import EditScene
 from .evidence import EncodeEvidence, FindCorrespondences, PreviewEvidence
+from .keyframes import CameraKeyframes
 from .model import AttentionPatcher, ConvertModel, LoadModel
 from .output import Draft, Finish
+from .prompts import PromptForFrames
+from .retime import Retime
 from .sampler import Sampler
 from .shot import GetViewFrames, SetUpShot, Warp
 
@@ -16,12 +23,15 @@ from .shot import GetViewFrames, SetUpShot, Warp
 class WiWExtension(ComfyExtension):
     async def on_load(self) -> None:
         host.require_version()
-        host.offer_input(SAMPLE_VIDEO, "wiw_sample.mp4")
+        host.serve_under_a_plain_name(Path(__file__).parents[1] / "web")
+        host.offer_input(sample.VIDEO, "wiw_sample.mp4")
+        host.offer_input(sample.EDITED_FRAME, "wiw_sample_edit.jpg")
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return [
             *(LoadSample, EstimateDepth, LoadDepth, SceneFromDepth, SolveCamera),
             *(CameraMove, StabilizeCamera, SetUpShot, Warp, GetViewFrames),
+            *(CameraKeyframes, Retime, LoadCamera, CameraFromViewer, SaveCamera, EditScene, PromptForFrames),
             *(EncodeEvidence, FindCorrespondences, PreviewEvidence),
             *(LoadModel, ConvertModel, AttentionPatcher, Sampler, Draft, Finish),
         ]

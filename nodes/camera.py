@@ -50,6 +50,15 @@ def _move_input() -> io.Input:
     return io.DynamicCombo.Input("move", options=options, tooltip="The kind of move.")
 
 
+def anchor_input() -> io.Input:
+    tooltip = "Riding keeps the source camera's own motion under the move. Locking takes it out, for the whole chain."
+    return io.Combo.Input("anchor", options=[RIDE, LOCKED], tooltip=tooltip)
+
+
+def base_input() -> io.Input:
+    return CAMERA.Input("camera", optional=True, tooltip="An earlier move or Retime. By default, the source camera.")
+
+
 class CameraMove(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
@@ -72,15 +81,8 @@ class CameraMove(io.ComfyNode):
                     max=100000,
                     tooltip="Where the move ends, and after which it holds. -1 is the shot's last frame.",
                 ),
-                io.Combo.Input(
-                    "anchor",
-                    options=[RIDE, LOCKED],
-                    tooltip="Riding keeps the source camera's own motion under the move. Locking takes it out, "
-                    "for this move and all that are chained to it.",
-                ),
-                CAMERA.Input(
-                    "camera", optional=True, tooltip="An earlier move to add to. By default, the source camera."
-                ),
+                anchor_input(),
+                base_input(),
                 io.Mask.Input(
                     "pivot_mask",
                     optional=True,
@@ -113,7 +115,7 @@ class CameraMove(io.ComfyNode):
         # A scene without depth has no subject, and a move on the spot needs none.
         subject = torch.ones(len(camera), 3) if move["move"] in ON_THE_SPOT else find_subject(scene)[shown]
         return io.NodeOutput(
-            move_camera(camera, scene.camera[shown], subject, timing=timing, lock=anchor == LOCKED, **move)
+            move_camera(camera, scene.camera.at(camera.time), subject, timing=timing, lock=anchor == LOCKED, **move)
         )
 
 

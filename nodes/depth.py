@@ -21,7 +21,7 @@ AnyDepth = DepthMaps | Tensor | dict[str, Any]
 
 
 def _video_input() -> io.Input:
-    return io.Video.Input("video", tooltip="The clip to film again. One continuous shot works best.")
+    return io.MultiType.Input("video", [io.Video, io.Image], tooltip="One continuous shot, or images, or one still.")
 
 
 def _fov_input() -> io.Input:

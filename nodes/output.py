@@ -35,7 +35,7 @@ class Draft(io.ComfyNode):
     @classmethod
     def execute(cls, shot: Shot, whole_clip: bool) -> io.NodeOutput:
         frames = map(filled, warp(shot.scene, shot.camera, whole_clip, host.device()).pictures())
-        return io.NodeOutput(host.to_video(frames, len(shot.camera), shot.scene.playback))
+        return io.NodeOutput(host.to_video(frames, len(shot.camera), shot.playback))
 
 
 class Finish(io.ComfyNode):
@@ -61,4 +61,4 @@ class Finish(io.ComfyNode):
     @classmethod
     def execute(cls, shot: Shot, frames: Tensor, detail: float, colour: float) -> io.NodeOutput:
         finished = finish(shot, frames[..., :3], detail, colour, host.device())
-        return io.NodeOutput(host.to_video(finished, len(shot.camera), shot.scene.playback))
+        return io.NodeOutput(host.to_video(finished, len(shot.camera), shot.playback))

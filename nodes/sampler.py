@@ -8,7 +8,7 @@ import torch
 from comfy_api.latest import io, ui
 from torch import Tensor
 
-from ..wiw_core.backbone.conditioning import image_condition, require_prompt
+from ..wiw_core.backbone.conditioning import image_condition
 from ..wiw_core.evidence.evidence import Evidence
 from ..wiw_core.grid import STEPS
 from ..wiw_core.sampling.job import DEFAULT_SHIFT, PLAIN, Take, shot_job
@@ -19,6 +19,7 @@ from ..wiw_core.sampling.rollout import rollout
 from ..wiw_core.scene.shot import Shot
 from . import host
 from .model import GUIDANCE, require_lingbot
+from .prompts import read_prompts
 from .sockets import CATEGORY, EVIDENCE, TAKE, shot_input, vae_input
 
 EXACT, SAGE, EIGHT_BIT = "exact", "SageAttention", "8-bit"
@@ -32,12 +33,6 @@ def _condition(shot: Shot, vae: Any) -> Tensor:
     if vae not in known:
         known[vae] = image_condition(shot.image, len(shot.steps), host.Codec(vae, shot.working.size).encode)
     return known[vae]
-
-
-def _text(conditioning: list[Any], width: int) -> Tensor:
-    if len(conditioning) != 1 or len(conditioning[0][0]) != 1:
-        raise ValueError("The Sampler takes one text for each prompt, not combined or batched conditioning.")
-    return require_prompt(conditioning[0][0][0].cpu(), width)
 
 
 class Sampler(io.ComfyNode):
@@ -117,9 +112,9 @@ class Sampler(io.ComfyNode):
     ) -> io.NodeOutput:
         require_lingbot(model)
         transformer = model.model.diffusion_model
-        texts = [_text(each, transformer.config.text_width) for each in (prompt, scene_prompt) if each is not None]
+        texts, timed = read_prompts([prompt, scene_prompt], shot, transformer.config.text_width)
         blocks = [block for block in (evidence or {}).values() if block is not None]
-        job = shot_job(shot, texts, seed, blocks, model.get_attachment(GUIDANCE) or PLAIN, shift)
+        job = shot_job(shot, texts, seed, blocks, model.get_attachment(GUIDANCE) or PLAIN, shift, timed)
         codec, device, sage = host.Codec(vae, shot.working.size), model.load_device, attention == SAGE
         best_kernel(device, transformer.compute_dtype, transformer.config.head_size, False, sage)
         planned = functools.partial(

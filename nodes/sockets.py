@@ -45,3 +45,10 @@ def parse_steps(text: str) -> frozenset[int]:
     if not set(words) <= set(map(str, range(STEPS))):
         raise ValueError(f"Steps are numbers from 0 to {STEPS - 1}, such as '0, 1, 2', but this is {text!r}.")
     return frozenset(map(int, words))
+
+
+def range_inputs() -> list[io.Input]:
+    return [
+        io.Int.Input("first_frame", default=0, min=-100000, max=100000, tooltip="Counted from 0."),
+        io.Int.Input("last_frame", default=-1, min=-100000, max=100000, tooltip="Included. -1 is the last of all."),
+    ]

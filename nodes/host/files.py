@@ -2,6 +2,8 @@
 
 import contextlib
 import shutil
+import sys
+import urllib.parse
 from collections.abc import Collection
 from pathlib import Path, PureWindowsPath
 
@@ -65,3 +67,22 @@ def fingerprint(path: Path) -> list[tuple[str, int, int]]:
     """Changes whenever the file, or any file in the folder, does."""
     files = sorted(path.iterdir()) if path.is_dir() else [path]
     return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+
+
+def output_stem(prefix: str) -> Path:
+    """A new numbered name in the output folder, with no suffix. The host refuses prefixes that leave the folder."""
+    folder, name, counter, _, _ = folder_paths.get_save_image_path(prefix, folder_paths.get_output_directory())
+    return Path(folder) / f"{name}_{counter:05}_"
+
+
+def temp_path(name: str) -> Path:
+    """The browser can fetch it from /view with the type "temp"."""
+    (folder := Path(folder_paths.get_temp_directory())).mkdir(parents=True, exist_ok=True)
+    return folder / name
+
+
+def serve_under_a_plain_name(web: Path) -> None:
+    """The host serves a pack's scripts under its folder's name, which fails if that has a space or an accent."""
+    folders = sys.modules["nodes"].EXTENSION_WEB_DIRS
+    for name in [name for name, folder in folders.items() if urllib.parse.quote(name) != name and web.samefile(folder)]:
+        folders["world-in-world"] = folders.pop(name)

@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterable
 from typing import Any
 
-from comfy_api.latest import InputImpl
+from comfy_api.latest import InputImpl, Types
 from torch import Tensor
 
 from ...wiw_core.images import size_of
@@ -19,6 +19,8 @@ def to_footage(video: Any) -> Footage:
     if isinstance(video, InputImpl.VideoFromFile):
         start, duration = video.get_active_trim_window()
         return read_video(video.get_stream_source(), start, duration, check_cancelled)
+    if isinstance(video, Tensor):
+        video = InputImpl.VideoFromComponents(Types.VideoComponents(images=video, frame_rate=Playback.frame_rate))
     parts = video.get_components()
     require_within_limits("The video", len(parts.images), size_of(parts.images))
     audio = Audio(parts.audio["waveform"][0].cpu(), parts.audio["sample_rate"]) if parts.audio else None

@@ -114,3 +114,16 @@ def test_the_gpu_benchmark_runs_on_small_models(pack):
     rows = dict(gpu.measure(gpu.Rig(pack.nodes.host.device(), pack, tiny, tiny, (64, 32), 4, 1)))
     assert not [name for name in rows if name.startswith("failed")] and gpu.NOT_MEASURED not in rows.values()
     assert any("speed-up" in name for name in rows) and any("fp8" in name for name in rows)
+
+
+def test_the_3d_viewers_front_view_is_the_source_and_its_side_view_an_orbit(pack):
+    core = pack.wiw_core
+    scene = core.Scene(
+        torch.rand(1, 48, 64, 3),
+        torch.full((1, 48, 64), 4.0),
+        core.Camera(torch.eye(4)[None], torch.tensor([[60.0, 60, 32, 24]]), (64, 48)),
+    )
+    for position, expected in (({"x": 1, "y": 2, "z": 13}, [0, 0, 0]), ({"x": 11, "y": 2, "z": 3}, [4, 0, 4])):
+        view = {"position": position, "target": {"x": 1, "y": 2, "z": 3}}
+        camera = pack.nodes.CameraFromViewer.execute(scene, view, 0)[0]
+        assert camera.c2w[0, :3, 3].tolist() == pytest.approx(expected, abs=1e-4)

@@ -10,7 +10,7 @@ import torch
 
 from support import graphs
 from support.media import click_at, encode, numbered, numbers
-from tools.headless.graph import declared_inputs, needed_by
+from tools.headless.graph import declared_inputs, needed_by, nodes_of
 from tools.headless.options import WORKFLOWS
 from tools.headless.rewire import output_graph
 from tools.headless.server import RunError
@@ -67,7 +67,9 @@ def test_what_goes_in_comes_out(server, rerender, draft):
 @pytest.mark.parametrize("name", [name for name in graphs.SHIPPED if name != "rerender"])
 def test_the_other_workflows_run_on_the_sample(server, schemas, name):
     graph = graphs.shipped(name, schemas)
-    graphs.shorten(graph, schemas)
+    graphs.shorten(graph, schemas, 0.2)
+    for node in nodes_of(graph, "WiWRetime"):
+        node["inputs"]["effect.extra_frames"] = 8
     draft, take = (graphs.render(server, graph, draft).frames for draft in (True, False))
     assert draft.shape == take.shape and draft.shape[1:] == (360, 640, 3) and not torch.equal(draft, take)
 
@@ -164,3 +166,36 @@ def test_a_converted_model_and_8_bit_keys_run_and_the_plan_says_so(server, schem
     graphs.inputs(rerender, "WiWSampler")["kv_cache"] = "8-bit"
     plan = server.run(output_graph(rerender, draft=False)[1])[graphs.key(rerender, "WiWSampler")]["text"][0]
     assert "Weights (8-bit file)" in plan and "K/V (8-bit, lossy)" in plan and "Peak" in plan
+
+
+def test_a_camera_saved_and_loaded_again_gives_the_same_draft(server, schemas, rerender):
+    graphs.replace_scene(rerender, scene := graphs.add(rerender, schemas, "WiWLoadSample"))
+    shot = graphs.inputs(rerender, "WiWSetUpShot")
+    fast = {"effect": "change speed", "effect.first_frame": 0, "effect.last_frame": -1, "effect.speed": 18}
+    time = graphs.inputs(rerender, "WiWCameraMove")["camera"] = graphs.add(
+        rerender, schemas, "WiWRetime", scene=scene, **fast
+    )
+    expected = graphs.render(server, rerender, draft=True).frames
+    saver = graphs.add(
+        rerender, schemas, "WiWSaveCamera", shot=graphs.inputs(rerender, "WiWWarp")["shot"], format="glb"
+    )
+    server.run(needed_by(rerender, saver[0]))
+    name = server.stage(server.base / "output/wiw/camera_00001_.glb")
+    loading = {"scene": scene, "camera": time, "file": name, "origin": "keep the file's world"}
+    shot["camera"] = graphs.add(rerender, schemas, "WiWLoadCamera", **loading)
+    assert (
+        len(expected) == 5 and (graphs.render(server, rerender, draft=True).frames.float() - expected).abs().mean() < 1
+    )
+    rerender[saver[0]]["inputs"]["filename_prefix"] = "../outside"
+    with pytest.raises(RunError, match="outside the output folder"):
+        server.run(needed_by(rerender, saver[0]))
+
+
+def test_a_photograph_gets_bullet_time(server, schemas):
+    graph = graphs.shipped("bullet_time", schemas)
+    graphs.inputs(graph, "WiWEstimateDepth")["video"] = graphs.add(
+        graph, schemas, "LoadImage", image="wiw_sample_edit.jpg"
+    )
+    graphs.inputs(graph, "WiWRetime")["effect.extra_frames"] = 6
+    frames = graphs.render(server, graph, draft=True).frames.float()
+    assert len(frames) == 7 and (frames[0] - frames[6]).abs().mean() < 2 < (frames[0] - frames[3]).abs().mean()

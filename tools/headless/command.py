@@ -89,6 +89,7 @@ def _render(server: Server, options: argparse.Namespace) -> None:
     schemas, models = server.request("/object_info"), _models_folder(options)
     graph = load_graph(options.workflow, schemas)
     rewire.set_source(graph, server, options)
+    rewire.set_edit(graph, server, options)
     rewire.set_sampling(graph, server, options)
     if options.model == TEST_MODEL:
         from . import stand_ins

@@ -41,6 +41,7 @@ def parse_options(description: str | None) -> argparse.Namespace:
         default="auto",
         help="by default 16-bit PNG and EXR depth is distance, and a depth video is disparity",
     )
+    add("--edit", type=_existing, metavar="IMAGE", help="the clip's first frame, edited, for the edit workflow")
     add("--prompt", metavar="TEXT", help="describes the clip; replaces the workflow's prompt")
     add("--seed", type=int, help="replaces the workflow's seed")
     add("--draft", action="store_true", help="geometry only, with no generative model")

@@ -11,6 +11,7 @@ from .server import Server
 from .weights import KNOWN, LINGBOT
 
 SAMPLE_NAME = "wiw_sample.mp4"
+SAMPLE_EDIT = "wiw_sample_edit.jpg"
 
 
 def _add(graph: Graph, class_type: str, **inputs: Any) -> list[Any]:
@@ -51,12 +52,25 @@ def set_source(graph: Graph, server: Server, options: argparse.Namespace) -> Non
             _replace(node, "WiWLoadSample", "Load Sample Scene")
 
 
+def set_edit(graph: Graph, server: Server, options: argparse.Namespace) -> None:
+    edits = nodes_of(graph, "WiWEdit")
+    if options.edit and not edits:
+        raise ValueError("--edit needs a workflow with an Edit node, such as edit.")
+    for node in edits:
+        if options.edit:
+            node["inputs"]["edited_frame"] = _add(graph, "LoadImage", image=server.stage(options.edit))
+        elif options.video and graph[node["inputs"]["edited_frame"][0]]["inputs"].get("image") == SAMPLE_EDIT:
+            raise ValueError("The workflow's edited frame is the sample's. Give your clip's with --edit.")
+
+
 def set_sampling(graph: Graph, server: Server, options: argparse.Namespace) -> None:
     for node in nodes_of(graph, "WiWSampler"):
         inputs = node["inputs"]
         if options.seed is not None:
             inputs["seed"] = options.seed
         text = graph[inputs["prompt"][0]]["inputs"]
+        while "prompt_for_frames" in text:
+            text = graph[text["prompt"][0]]["inputs"]
         # The sample's prompts would put its robot into another clip.
         if options.prompt or (options.video and text.get("text") in SAMPLE_PROMPTS):
             text["text"] = options.prompt or NEUTRAL_PROMPT

@@ -10,7 +10,14 @@ from ..headless.weights import named_in
 WIDTH, GAP, TITLE, ROW = 340, 24, 36, 24
 AUTOGROW = "COMFY_AUTOGROW_V3"
 COLOURS = ("#3f789e", "#88A", "#8A8", "#b58b2a", "#a1309b", "#b06634", "#8AA")
-PREVIEW_HEIGHTS = {"LoadVideo": 230, "SaveVideo": 230, "WiWPreviewEvidence": 260, "CLIPTextEncode": 90}
+PREVIEW_HEIGHTS = {
+    "LoadImage": 230,
+    "WiWCameraKeyframes": 560,
+    "LoadVideo": 230,
+    "SaveVideo": 230,
+    "WiWPreviewEvidence": 260,
+    "CLIPTextEncode": 90,
+}
 
 
 @dataclass(frozen=True)
@@ -29,12 +36,10 @@ class Workflow:
     links: list[list[Any]] = field(default_factory=list)
     groups: list[dict[str, Any]] = field(default_factory=list)
 
-    def group(self, title: str, below: bool = False) -> None:
-        """Start a group in a new column, or `below` the last."""
-        x, y, width, height = self.groups[-1]["bounding"] if self.groups else (0, 0, -GAP, 0)
-        corner = (x, y + height + GAP) if below else (x + width + GAP, 0)
+    def group(self, title: str, width: int = WIDTH) -> None:
+        x, _, last_width, _ = self.groups[-1]["bounding"] if self.groups else (0, 0, -GAP, 0)
         colour = COLOURS[len(self.groups) % len(COLOURS)]
-        bounding = [*corner, WIDTH + GAP, TITLE + GAP // 2]
+        bounding = [x + last_width + GAP, 0, width + GAP, TITLE + GAP // 2]
         self.groups.append({"id": len(self.groups) + 1, "title": title, "bounding": bounding, "color": colour})
 
     def _place(self, kind: str, height: int, **fields: Any) -> dict[str, Any]:
@@ -42,7 +47,14 @@ class Workflow:
         position = [box[0] + GAP // 2, box[1] + box[3] + TITLE]
         box[3] += TITLE + height + GAP // 2
         order = len(self.nodes)
-        node = {"id": order + 1, "type": kind, "pos": position, "size": [WIDTH, height], "flags": {}, "order": order}
+        node = {
+            "id": order + 1,
+            "type": kind,
+            "pos": position,
+            "size": [box[2] - GAP, height],
+            "flags": {},
+            "order": order,
+        }
         self.nodes.append(node | {"mode": 0, "inputs": [], "outputs": [], "properties": {}} | fields)
         return self.nodes[-1]
 
@@ -52,7 +64,8 @@ class Workflow:
     def _widgets(self, inputs: dict[str, Any], given: dict[str, Any], prefix: str = "") -> Iterator[Any]:
         for name, kind, settings in graph.declared_inputs(inputs, prefix):
             if graph.is_widget(kind, settings):
-                yield (value := given.pop(name.rpartition(".")[2], graph.default_value(kind, settings)))
+                short, value = name.rpartition(".")[2], graph.default_value(kind, settings)
+                yield (value := value if isinstance(given.get(short), Output) else given.pop(short, value))
                 if graph.has_control(name, settings):
                     yield "fixed"
                 if kind == graph.DYNAMIC_COMBO:
@@ -64,7 +77,7 @@ class Workflow:
                 _, inner, _ = next(graph.declared_inputs(settings["template"]["input"]))
                 for number, source in enumerate([*given.pop(name, ()), None]):
                     yield f"{name}.{settings['template']['prefix']}{number}", inner, source
-            elif not graph.is_widget(kind, settings):
+            elif not graph.is_widget(kind, settings) or name in given:
                 yield name, kind, given.pop(name, None)
 
     def add(self, kind: str, /, title: str | None = None, mode: int = 0, **given: Any) -> Output:
@@ -84,6 +97,8 @@ class Workflow:
         for slot, (name, socket, source) in enumerate(sockets):
             link = len(self.links) + 1 if source else None
             node["inputs"].append({"name": name, "type": socket, "link": link})
+            if socket in graph.WIDGET_TYPES:
+                node["inputs"][-1]["widget"] = {"name": name}
             if "." in name:
                 node["inputs"][-1]["label"] = name.rpartition(".")[2]
             if source:

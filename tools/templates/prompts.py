@@ -5,5 +5,7 @@ SCENE = (
     "under a blue sky with thin clouds."
 )
 OPENING = f"A toy robot with a striped teal body and orange feet walks from left to right. {SCENE}"
-SAMPLE_PROMPTS = (OPENING, SCENE)
 NEUTRAL_PROMPT = "A realistic, sharp video of one continuous scene, filmed with a steady camera."
+FROZEN = "Time is frozen. Nothing moves at all, as if everything were a statue, while the camera circles."
+EDITED = f"A golden toy robot with crimson stripes walks from left to right. {SCENE}"
+SAMPLE_PROMPTS = (OPENING, SCENE, EDITED)

@@ -1,9 +1,10 @@
 """What each shipped workflow contains."""
 
 from collections.abc import Callable
+from typing import Any
 
-from ..headless.graph import BYPASSED
-from ..headless.rewire import SAMPLE_NAME
+from ..headless.graph import BYPASSED, MUTED
+from ..headless.rewire import SAMPLE_EDIT, SAMPLE_NAME
 from ..headless.weights import DEPTH_MODEL, LINGBOT, TEXT_ENCODER, VAE, Weights
 from . import prompts
 from .layout import Output, Workflow
@@ -34,13 +35,18 @@ def _draft(flow: Workflow, name: str, shot: Output) -> Output:
     return view
 
 
-def _generate(flow: Workflow, name: str, shot: Output, view: Output, opening: str = prompts.OPENING) -> None:
+def _generate(
+    flow: Workflow, name: str, shot: Output, view: Output, opening: str = prompts.OPENING, frozen: bool = False
+) -> None:
     flow.group("Models and prompts")
     model = flow.add("WiWLoadModel", model_name=LINGBOT["1.3b"].name)
     vae = flow.add("VAELoader", vae_name=VAE.name)
     clip = flow.add("CLIPLoader", clip_name=TEXT_ENCODER.name, type="wan")
     prompt = flow.add("CLIPTextEncode", "Prompt: subject and scene", clip=clip, text=opening)
     scene = flow.add("CLIPTextEncode", "Prompt: scene only", clip=clip, text=prompts.SCENE)
+    if frozen:
+        still = flow.add("CLIPTextEncode", "Prompt: while frozen", clip=clip, text=prompts.FROZEN)
+        prompt = flow.add("WiWPromptForFrames", prompt=prompt, prompt_for_frames=still, when="while frozen")
     flow.group("Evidence")
     evidence = flow.add("WiWEncodeEvidence", view=view, shot=shot, vae=vae)
     links = flow.add("WiWCorrespondences", mode=BYPASSED, shot=shot, vae=vae)
@@ -89,4 +95,62 @@ def stabilize(flow: Workflow) -> None:
     _generate(flow, "stabilize", shot, _draft(flow, "stabilize", shot))
 
 
-WORKFLOWS: list[Callable[[Workflow], None]] = [rerender, stabilize]
+def bullet_time(flow: Workflow) -> None:
+    _read_me(
+        flow,
+        "Freeze the action and circle it",
+        "1. Pick a clip in **Load Video**.\n"
+        "2. In **Retime**, choose where the action freezes and for how long. The **Camera Move** follows that span.\n"
+        "3. Select **Save Draft** and press its play button to check the sweep.\n"
+        "4. Rewrite the **prompts** for your clip, and **Run**.\n\n"
+        "For a photograph, connect **Load Image** in place of Load Video.",
+    )
+    scene = _clip_with_depth(flow)
+    flow.group("Time and camera")
+    time = flow.add("WiWRetime", scene=scene, effect="freeze the middle")
+    sweep: dict[str, Any] = {
+        "degrees_right": 30,
+        "path": "there and back",
+        "first_frame": time[1],
+        "last_frame": time[2],
+    }
+    shot = flow.add("WiWSetUpShot", scene=scene, camera=flow.add("WiWCameraMove", scene=scene, camera=time, **sweep))
+    _generate(flow, "bullet_time", shot, _draft(flow, "bullet_time", shot), frozen=True)
+
+
+def edit(flow: Workflow) -> None:
+    _read_me(
+        flow,
+        "Change something in the clip",
+        "1. Pick a clip in **Load Video**.\n"
+        "2. Change its first frame in any image editor, and pick that in **Load Image**.\n"
+        "3. **Edit** finds what changed and follows it. For fast or turning things, connect a mask for each frame.\n"
+        "4. Describe the **edited** clip in the first prompt, and **Run**.\n\n"
+        "To take an object out, set the kind to **remove**. For a new camera too, turn **Camera Move** on (Ctrl+B).",
+    )
+    scene = _clip_with_depth(flow)
+    flow.group("Edit and camera")
+    scene = flow.add("WiWEdit", scene=scene, edited_frame=flow.add("LoadImage", image=SAMPLE_EDIT), carry=0.25)
+    shot = flow.add("WiWSetUpShot", scene=scene, camera=flow.add("WiWCameraMove", mode=BYPASSED, scene=scene))
+    _generate(flow, "edit", shot, _draft(flow, "edit", shot), prompts.EDITED)
+
+
+def keyframes(flow: Workflow) -> None:
+    _read_me(
+        flow,
+        "Direct the camera by hand",
+        "1. Pick a clip in **Load Video**.\n"
+        "2. In **Camera Keyframes**, press **Load scene**. That runs only the depth model.\n"
+        "3. Scrub the timeline and drag the picture. Each change sets a key. Magenta is what the model must invent.\n"
+        "4. Rewrite both **prompts** for your clip, and **Run**.\n\n"
+        "**Save Camera** writes the path for Blender or Nuke.",
+    )
+    scene = _clip_with_depth(flow)
+    flow.group("New camera", width=560)
+    camera = flow.add("WiWCameraKeyframes", scene=scene)
+    shot = flow.add("WiWSetUpShot", scene=scene, camera=camera)
+    flow.add("WiWSaveCamera", mode=MUTED, shot=shot)
+    _generate(flow, "keyframes", shot, _draft(flow, "keyframes", shot))
+
+
+WORKFLOWS: list[Callable[[Workflow], None]] = [rerender, stabilize, bullet_time, edit, keyframes]

@@ -1,0 +1,61 @@
+"""Change something in the clip."""
+
+from comfy_api.latest import io
+from torch import Tensor
+
+from ..wiw_core import Scene
+from ..wiw_core.scene.editing import edit_scene
+from . import host
+from .sockets import CATEGORY, SCENE, scene_input
+
+REMOVE = "remove"
+
+
+class EditScene(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="WiWEdit",
+            display_name="Edit",
+            category=CATEGORY,
+            description="Start from an edited first frame. The old content gives no evidence, so the edit lasts.",
+            search_aliases=["inpaint", "replace object", "remove object", "first frame edit"],
+            inputs=[
+                scene_input(),
+                io.Image.Input("edited_frame", tooltip="The clip's first frame, changed in any image editor."),
+                io.Combo.Input(
+                    "kind",
+                    options=["replace or add", REMOVE],
+                    tooltip="When something is removed, what other frames saw behind it becomes evidence.",
+                ),
+                io.Float.Input(
+                    "carry",
+                    default=0,
+                    min=0,
+                    max=1,
+                    step=0.125,
+                    tooltip="Carry the edit along the motion as evidence of this weight. Try 0.25 if the edit fades.",
+                ),
+                io.Boolean.Input(
+                    "follow", default=True, tooltip="A single mask follows the picture. Off, it stays where it is."
+                ),
+                io.Mask.Input(
+                    "mask",
+                    optional=True,
+                    tooltip="The old and the new content: one mask, or one for each frame. By default, what changed.",
+                ),
+            ],
+            outputs=[
+                SCENE.Output(display_name="scene", tooltip="For the camera nodes and Set Up Shot."),
+                io.Mask.Output(display_name="masks", tooltip="What gives no evidence in each frame."),
+            ],
+        )
+
+    @classmethod
+    def execute(
+        cls, scene: Scene, edited_frame: Tensor, kind: str, carry: float, follow: bool, mask: Tensor | None = None
+    ) -> io.NodeOutput:
+        image, advance = edited_frame[0, ..., :3].expand(-1, -1, 3), host.Progress(len(scene)).advance
+        edited = edit_scene(scene, image, mask, follow=follow, carry=carry, removal=kind == REMOVE, advance=advance)
+        assert edited.edit
+        return io.NodeOutput(edited, edited.edit.masks.float())
