@@ -70,6 +70,7 @@ def test_the_mask_is_found_from_the_difference_and_follows_the_subject():
     edit = edit_scene(dataclasses.replace(scene, mask=None), noisy.clamp(0, 1)).edit
     assert edit.masks[0][scene.mask[0]].all() and edit.masks[scene.mask].float().mean() > 0.95
     assert edit.masks.float().mean() < 3 * scene.mask.float().mean()
+    assert edit.masks[-1].sum() < 1.5 * edit.masks[0].sum()
     far = ~dilate(edit.masks[:1], 3)
     assert torch.equal(edit.image[far], scene.frames[:1][far])
     fixed = edit_scene(scene, noisy, scene.mask[:1], follow=False).edit.masks
@@ -86,3 +87,15 @@ def test_an_edit_that_cannot_be_meant_is_refused():
     ):
         with pytest.raises(ValueError, match=message):
             edit_scene(scene, image, mask)
+
+
+def test_an_edit_of_the_wall_is_still_masked_after_the_subject_has_walked_past_it():
+    scene, source = court(tuple(range(0, 73, 6)))
+    door = torch.stack(
+        [
+            trace(courtyard.shapes_at(float(t)), *each, source.size).shape == 5
+            for t, *each in zip(source.time, source.c2w, source.intrinsics)
+        ]
+    )
+    masks = edit_scene(scene, scene.frames[0], door[:1]).edit.masks
+    assert masks[door].float().mean() > 0.99 and masks.float().mean() < 2.5 * door[0].float().mean()

@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 from ..camera.camera import Camera
+from ..camera.transfer import pixel_index, transfer, transfer_matrix
 from ..grid import Size
 from ..images import as_bytes, as_float, dilate, erode, pick, pixel_centres, resize, within_area
 from ..scene.scene import Scene
 from .motion import DEPTH_MARGIN, Thumbnail, compare, moving_cells, stack, thumbnail
 from .raster import NOTHING
 from .surface import AXES, prepare, sides
-from .transfer import pixel_index, transfer, transfer_matrix
 
 KEYS = 16
 WIDEST_STRIDE = 3  # frames between neighbouring keys

@@ -3,14 +3,13 @@
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ..camera.camera import Camera
+from ..camera.transfer import pixel_index, transfer, transfer_matrix
 from ..grid import Size
 from ..images import dilate, erode, pick, pixel_centres
 from ..scene.objects import grow_over_object
-from .transfer import pixel_index, transfer, transfer_matrix
 
 DEPTH_MARGIN = 0.07  # inverse depths closer than this share are the same surface
 COLOUR_MARGIN = 0.05  # beyond the range of colours around the place

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..camera.transfer import transfer
 from .raster import YIELDING, DepthBuffer, runs
 from .surface import RAMP_RADIUS, Surface
-from .transfer import transfer
 
 SLIDE = 1.5  # target pixels that two surfaces must slide past each other before their outline is doubted
 WIDE_GAP = 24  # target pixels

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from ..camera.camera import Camera
+from ..camera.transfer import transfer, transfer_matrix
 from ..grid import Size
 from ..images import pick, pixel_centres, size_of
 from .outlines import SLIDE, doubt_outlines
 from .raster import NOTHING, YIELDING, DepthBuffer
 from .surface import AXES, Surface, sides
-from .transfer import transfer, transfer_matrix
 
 OVERLAP = 0.51  # half a patch, and a little so that rounding opens no crack
 LARGEST_REACH = 48  # target pixels; a patch larger than this is touching the lens

@@ -8,6 +8,7 @@ from ..images import box_mean, sample, size_of, within_area
 from ..scene.depth import MOST_STORED_PIXELS
 from ..scene.moments import Moments
 from ..scene.scene import Scene
+from ..scene.shot import WORKING_PIXELS
 from .background import Background
 from .raster import NOTHING
 from .reproject import reproject
@@ -32,8 +33,10 @@ def warp(scene: Scene, camera: Camera, whole_clip: bool = True, device: torch.de
     # Read the source no finer than the camera resolves it: that is faster, and does not alias.
     magnification = float((camera.intrinsics[:, :2] / scene.camera.intrinsics[shown, :2]).prod(1).max())
     colour_size = within_area(scene.size, scene.size[0] * scene.size[1] * magnification)
-    source = scene.camera.at(camera.time).resized(within_area(colour_size, MOST_STORED_PIXELS))
-    target = camera.resized(within_area(camera.size, MOST_STORED_PIXELS))
+    # Solve visibility no finer than the depth knows it. Colours are still read at full resolution.
+    geometry = min(max(scene.depth[0].numel(), WORKING_PIXELS), MOST_STORED_PIXELS) * 1.01
+    source = scene.camera.at(camera.time).resized(within_area(colour_size, geometry))
+    target = camera.resized(within_area(camera.size, geometry))
 
     def start() -> Renderer:
         background = Background(scene, source.size, colour_size, device) if whole_clip else None
@@ -50,7 +53,8 @@ def warp(scene: Scene, camera: Camera, whole_clip: bool = True, device: torch.de
             if edit:
                 region = edit.region(shown[frames], source.size, device)
                 edited = (sample(region[..., None].float(), u, v)[..., 0] > 0) & (support > 0)
-                support[edited] *= edit.carry
+                carried = edit.carried(edit.shape[..., None].to(colours), shown[frames], source.size)
+                support[edited] *= edit.carry * (sample(carried, u, v)[..., 0] > 0.5)[edited]
                 if edit.removal:
                     nearness[edited & (support == 0)], occluders = NOTHING, occluders.masked_fill(region, torch.inf)
             if background:

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from ..camera.camera import Camera
-from ..camera.poses import between
+from .camera import Camera
+from .poses import between
 
 
 def _matrices(intrinsics: Tensor) -> Tensor:
