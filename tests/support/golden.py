@@ -1,4 +1,4 @@
-"""Tensors computed with the authors' code. See docs/testing.md."""
+"""Tensors computed with the authors' code. See docs/contributing.md."""
 
 import json
 import os
