@@ -1,14 +1,15 @@
 """The CUDA parity checks and the GPU timings, in one go: python -m benchmarks.gpu [--comfyui FOLDER]
 
 Weights are random, at the real sizes, and made on the device. The 14B rows need an 80 GB card. The rows with a VAE
-need a ComfyUI folder; all others need only torch.
+need a ComfyUI folder; all others need only torch, with NumPy and safetensors.
 """
 
 import argparse
 import gc
+import importlib
+import itertools
 import json
 import statistics
-import subprocess
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -18,8 +19,8 @@ from typing import Any
 
 import torch
 
-from tools.environment import ROOT, host_folder
-from wiw_core.backbone.checkpoint import random_model
+from tools.environment import host_folder
+from wiw_core.backbone.checkpoint import load_model, random_model
 from wiw_core.backbone.config import LINGBOT_1_3B, LINGBOT_14B, Config
 from wiw_core.fused import seconds
 from wiw_core.grid import Size
@@ -111,10 +112,24 @@ def measure(rig: Rig) -> Rows:
             yield f"failed: {part.__name__}", repr(error)
 
 
-def _parity() -> str:
-    tests = ["tests/parity", "tests/sampling", "tests/render"]
-    result = subprocess.run([sys.executable, "-m", "pytest", "-q", "-k", "cuda", *tests], cwd=ROOT, stdout=sys.stderr)
-    return "FAILED" if result.returncode else "passed"
+def parity(device: torch.device) -> str:
+    """The golden rollouts in fp32, resident and streamed, and in bf16, with no need of pytest."""
+    golden = importlib.import_module("tests.support.golden")
+    tensors, settings = golden.load("08_rollout_wiw")
+    torch.backends.cudnn.allow_tf32, allowed = False, torch.backends.cudnn.allow_tf32
+    failed = []
+    for run, (dtype, streamed) in itertools.product(
+        settings["runs"], ((torch.float32, 0), (torch.float32, 99), (torch.bfloat16, 99))
+    ):
+        model, job = load_model(golden.checkpoint(settings), dtype, device), golden.wiw_job(tensors, settings, run)
+        expected = tensors[f"latents.{run}"]
+        error = torch.cat(list(rollout(model, job, tensors["y"], device, Placement(streamed, GIB))), dim=1) - expected
+        if not (
+            error.abs().max() <= settings["atol"] if dtype == torch.float32 else error.norm() < 2e-2 * expected.norm()
+        ):
+            failed.append(f"{run} in {dtype}" + ", streamed" * bool(streamed))
+    torch.backends.cudnn.allow_tf32 = allowed
+    return f"FAILED: {'; '.join(failed)}" if failed else "passed"
 
 
 def main() -> None:
@@ -125,7 +140,11 @@ def main() -> None:
         raise SystemExit(f"There is no CUDA GPU, so every row is {NOT_MEASURED}.")
     from tools.headless.in_process import import_pack
 
-    report: dict[str, Any] = {"gpu": torch.cuda.get_device_name(), "torch": torch.__version__, "CUDA parity": _parity()}
+    report: dict[str, Any] = {
+        "gpu": torch.cuda.get_device_name(),
+        "torch": torch.__version__,
+        "CUDA parity": parity(torch.device("cuda", 0)),
+    }
     for name, value in measure(Rig(torch.device("cuda", 0), import_pack(comfyui) if comfyui.is_dir() else None)):
         report[name] = round(value, 3) if isinstance(value, float) else value
         print(f"{name}: {report[name]}", file=sys.stderr, flush=True)

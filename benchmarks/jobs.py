@@ -8,8 +8,7 @@ from wiw_core.backbone.config import Config
 from wiw_core.camera.camera import lens
 from wiw_core.camera.poses import from_rotvec, pose
 from wiw_core.camera.steps import camera_steps
-from wiw_core.evidence.evidence import Evidence
-from wiw_core.evidence.links import Correspondences, over_clip
+from wiw_core.evidence.blocks import Correspondences, Evidence, over_clip
 from wiw_core.grid import CHUNK, Size, frame_count, latent_shape
 from wiw_core.sampling.job import Guidance, Job
 from wiw_core.sampling.schedule import seeded_noise

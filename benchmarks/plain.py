@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from einops import rearrange
 from torch import Tensor
 
 from wiw_core.backbone.conditioning import camera_rays
 from wiw_core.backbone.config import EPS, TEXT_ROWS
+from wiw_core.backbone.transformer import unpatch
 from wiw_core.sampling.job import FIRST_ROUTED_CHUNK, Job
 from wiw_core.sampling.kernels import Partial, cpu_kernel, efficient_kernel, flash_kernel, run
 from wiw_core.sampling.schedule import schedule
@@ -64,7 +64,7 @@ def _forward(
         x = x + m[5] * block.ffn((norm(x) * (1 + m[4]) + m[3]).to(dtype))
     shift, scale = (model.head.modulation.float() + time[:, None]).unbind(1)
     patches = model.head.head(norm(x) * (1 + scale) + shift)
-    return rearrange(patches, "(g i j) (a b c) -> c g (i a) (j b)", i=grid[1], j=grid[2], a=2, b=2)
+    return unpatch(patches, *grid[1:])
 
 
 def _joint(parts: list[Partial]) -> Tensor:

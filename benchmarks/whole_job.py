@@ -9,10 +9,11 @@ from torch import Tensor
 from wiw_core import Camera, warp
 from wiw_core.backbone.conditioning import image_condition
 from wiw_core.camera.moves import Timing, move_camera
-from wiw_core.evidence.evidence import encode_view
+from wiw_core.evidence.encode import encode_view
 from wiw_core.grid import CHUNK, frame_count
-from wiw_core.sampling.job import Guidance, shot_job
+from wiw_core.sampling.job import Guidance
 from wiw_core.sampling.rollout import rollout
+from wiw_core.sampling.shot_job import shot_job
 from wiw_core.scene.sample import sample_scene
 from wiw_core.scene.shot import Shot, set_up_shot
 from wiw_core.scene.subject import find_subject

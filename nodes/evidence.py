@@ -6,7 +6,7 @@ import torch
 from comfy_api.latest import io, ui
 
 from ..wiw_core import View
-from ..wiw_core.evidence.evidence import encode_view, shown_to_model
+from ..wiw_core.evidence.encode import encode_view, shown_to_model
 from ..wiw_core.evidence.links import find_correspondences
 from ..wiw_core.grid import latent_of
 from ..wiw_core.render.preview import trust_map

@@ -7,7 +7,7 @@ from comfy_api.latest import io, ui
 from ..wiw_core.backbone.checkpoint import open_checkpoint
 from ..wiw_core.backbone.convert import convert, converted_path
 from ..wiw_core.backbone.precision import PRECISIONS, Precision
-from ..wiw_core.evidence.links import Correspondences
+from ..wiw_core.evidence.blocks import Correspondences
 from ..wiw_core.sampling.job import Guidance
 from . import host
 from .sockets import CATEGORY, CORRESPONDENCES, parse_steps

@@ -9,13 +9,14 @@ from comfy_api.latest import io, ui
 from torch import Tensor
 
 from ..wiw_core.backbone.conditioning import image_condition
-from ..wiw_core.evidence.evidence import Evidence
+from ..wiw_core.evidence.blocks import Evidence
 from ..wiw_core.grid import STEPS
-from ..wiw_core.sampling.job import DEFAULT_SHIFT, PLAIN, Take, shot_job
+from ..wiw_core.sampling.job import DEFAULT_SHIFT, PLAIN, Take
 from ..wiw_core.sampling.kernels import best_kernel
 from ..wiw_core.sampling.plan import make_plan
 from ..wiw_core.sampling.regions import demand_of
 from ..wiw_core.sampling.rollout import rollout
+from ..wiw_core.sampling.shot_job import shot_job
 from ..wiw_core.scene.shot import Shot
 from . import host
 from .model import GUIDANCE, require_lingbot

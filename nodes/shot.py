@@ -4,7 +4,8 @@ import torch
 from comfy_api.latest import io
 
 from ..wiw_core import Camera, Scene, View, warp
-from ..wiw_core.scene.shot import WORKING_PIXELS, Shot, set_up_shot
+from ..wiw_core.grid import WORKING_PIXELS
+from ..wiw_core.scene.shot import Shot, set_up_shot
 from . import host
 from .sockets import CAMERA, CATEGORY, SHOT, VIEW, scene_input, shot_input, whole_clip_input
 

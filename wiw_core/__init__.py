@@ -1,10 +1,24 @@
-"""World in World without ComfyUI: tensors in, tensors out."""
+"""World in World without ComfyUI: tensors in, tensors out.
 
-from .camera.camera import Camera
-from .camera.formats import read_camera
-from .render.view import View
-from .render.warp import warp
-from .scene.scene import Scene
-from .scene.solve import solve_camera
+Names load on first use, so that the transformer and the sampler run where only torch is installed.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .camera.camera import Camera
+    from .camera.formats import read_camera
+    from .render.view import View
+    from .render.warp import warp
+    from .scene.scene import Scene
+    from .scene.solve import solve_camera
 
 __all__ = ["Camera", "Scene", "View", "read_camera", "solve_camera", "warp"]
+_HOMES = ("camera.camera", "scene.scene", "render.view", "camera.formats", "scene.solve", "render.warp")
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f".{_HOMES[__all__.index(name)]}", __name__), name)

@@ -4,7 +4,7 @@ import torch
 from support import golden
 from support.scenes import moved, wall
 from wiw_core import warp
-from wiw_core.evidence.evidence import encode_view, shown_to_model
+from wiw_core.evidence.encode import encode_view, shown_to_model
 from wiw_core.evidence.support import by_latent, token_means, token_support
 from wiw_core.grid import latent_shape
 from wiw_core.render.warp import feather
@@ -26,7 +26,7 @@ def test_a_view_is_encoded_filled_and_previewed_as_it_is_encoded():
     view, clip = warp(scene, shot.working), []
 
     def encode(frames):
-        clip.extend(torch.cat(list(frames)))
+        clip.extend(torch.cat(list(frames)).cpu())
         return torch.zeros(latent_shape(4, shot.working.size))
 
     evidence = encode_view(view, shot, encode)

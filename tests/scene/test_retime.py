@@ -11,7 +11,7 @@ from support.scenes import court, wall
 from tools.sample import courtyard
 from wiw_core import warp
 from wiw_core.camera import retime
-from wiw_core.sampling.job import shot_job
+from wiw_core.sampling.shot_job import shot_job
 from wiw_core.scene.playback import Audio, Playback
 from wiw_core.scene.shot import set_up_shot
 

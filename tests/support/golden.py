@@ -10,8 +10,7 @@ import torch
 
 from wiw_core import Camera
 from wiw_core.camera.steps import camera_steps
-from wiw_core.evidence.evidence import Evidence
-from wiw_core.evidence.links import Correspondences, over_clip
+from wiw_core.evidence.blocks import Correspondences, Evidence, over_clip
 from wiw_core.sampling.job import Guidance, Job
 from wiw_core.sampling.window import Window
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import torch
 import torch.nn.functional as F
-from einops import rearrange
 from torch import Tensor
 
 from ..grid import FRAMES_PER_LATENT, LATENT_PIXELS, Encoder, Size, frame_count
@@ -25,7 +24,7 @@ def camera_rays(steps: Tensor, intrinsics: Tensor, size: Size) -> Tensor:
     pose = steps.float()[:, :3, :, None, None]
     direction = (pose[:, :, 0] * x[:, None] + pose[:, :, 1] * y[:, None] + pose[:, :, 2]) / length[:, None]
     rays = torch.cat((pose[:, :, 3].expand_as(direction), direction), dim=1)
-    return rearrange(rays, "g k (i a) (j b) -> (k a b) g i j", a=LATENT_PIXELS, b=LATENT_PIXELS)
+    return F.pixel_unshuffle(rays, LATENT_PIXELS).transpose(0, 1)
 
 
 def image_condition(image: Tensor, latents: int, encode: Encoder) -> Tensor:

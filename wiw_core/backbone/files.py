@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import gguf
 import numpy as np
 import safetensors
 import safetensors.torch
@@ -103,7 +102,9 @@ def find_checkpoints(root: Path) -> Iterator[Path]:
     yield from _weight_files(root)
 
 
-def _gguf_tensors(file: Path) -> Iterator[tuple[gguf.ReaderTensor, tuple[int, ...]]]:
+def _gguf_tensors(file: Path) -> Iterator[tuple[Any, tuple[int, ...]]]:
+    import gguf
+
     reader = gguf.GGUFReader(file)
     for tensor in reader.tensors:
         # GGUF holds at most four axes, so converters store the true shape of a folded tensor beside it.
@@ -131,6 +132,8 @@ def read_header(file: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
 def read_tensors(file: Path, mapper: Mapper = map_file) -> Iterator[tuple[str, Tensor]]:
     """The file's tensors one at a time: mapped from disk, or expanded to fp32 from GGUF."""
     if file.suffix.lower() == ".gguf":
+        import gguf
+
         for tensor, shape in _gguf_tensors(file):
             values = np.array(gguf.dequantize(tensor.data, tensor.tensor_type), dtype=np.float32)
             yield tensor.name, torch.from_numpy(values).reshape(shape)

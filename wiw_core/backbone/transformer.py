@@ -4,13 +4,18 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from einops import rearrange
 from torch import Tensor, nn
 
 from ..grid import LATENT_CHANNELS
 from . import plain_ops
 from .block import Block, modulated_norm
 from .config import CAMERA_FEATURES, INPUT_CHANNELS, TIME_FEATURES, Config
+
+
+def unpatch(patches: Tensor, rows: int, columns: int) -> Tensor:
+    """[tokens, 64] → [16, latents, h, w]. Within a token the channel runs fastest, unlike on the input side."""
+    cells = patches.view(-1, rows, columns, 2, 2, LATENT_CHANNELS)
+    return cells.permute(5, 0, 1, 3, 2, 4).reshape(LATENT_CHANNELS, -1, 2 * rows, 2 * columns)
 
 
 class Head(nn.Module):
@@ -23,7 +28,7 @@ class Head(nn.Module):
         """The flow [16, latents, h, w] from the last layer's tokens [tokens, width], all in fp32."""
         shift, scale = self.modulation[0].to(time, non_blocking=True) + time
         patches = self.head(modulated_norm(x, shift, scale, torch.float32))
-        return rearrange(patches, "(g i j) (a b c) -> c g (i a) (j b)", i=rows, j=columns, a=2, b=2)
+        return unpatch(patches, rows, columns)
 
 
 class Transformer(nn.Module):
@@ -59,12 +64,11 @@ class Transformer(nn.Module):
 
     def embed_latents(self, x: Tensor) -> Tensor:
         """[passes, 36, latents, h, w] → the fp32 residual stream [passes, tokens, width]."""
-        tokens = rearrange(self.patch_embedding(x.to(self.compute_dtype)), "p d g i j -> p (g i j) d")
-        return tokens.contiguous().float()
+        return self.patch_embedding(x.to(self.compute_dtype)).flatten(2).mT.contiguous().float()
 
     def embed_camera(self, rays: Tensor) -> Tensor:
         """Π [384, latents, h, w] → camera tokens [tokens, width]."""
-        patches = rearrange(rays.to(self.compute_dtype), "c g (i a) (j b) -> (g i j) (c a b)", a=2, b=2)
+        patches = F.pixel_unshuffle(rays.to(self.compute_dtype).transpose(0, 1), 2).permute(0, 2, 3, 1).flatten(0, 2)
         tokens = self.patch_embedding_wancamctrl(patches)
         return tokens + self.c2ws_hidden_states_layer2(F.silu(self.c2ws_hidden_states_layer1(tokens)))
 

@@ -1,8 +1,9 @@
 """Rigid transforms [..., 4, 4]."""
 
+from typing import Any
+
 import numpy as np
 import torch
-from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 
@@ -25,11 +26,18 @@ def transform(matrix: Tensor, points: Tensor) -> Tensor:
 
 def from_rotvec(rotvec: Tensor) -> Tensor:
     """Rotation matrices [N, 3, 3] in fp64, from axes scaled by angles in radians [N, 3]."""
-    return torch.from_numpy(Rotation.from_rotvec(np.array(rotvec.double().numpy())).as_matrix())
+    axes = rotvec.double()[:, None].expand(-1, 3, 3)
+    return torch.linalg.matrix_exp(torch.linalg.cross(torch.eye(3).double().expand_as(axes), axes))
+
+
+def _rotations(matrix: Tensor) -> Any:
+    from scipy.spatial.transform import Rotation  # here, so that the sampler imports without SciPy
+
+    return Rotation.from_matrix(np.array(matrix[..., :3, :3].double().numpy()))
 
 
 def to_rotvec(matrix: Tensor) -> Tensor:
-    return torch.from_numpy(Rotation.from_matrix(np.array(matrix[..., :3, :3].double().numpy())).as_rotvec())
+    return torch.from_numpy(_rotations(matrix).as_rotvec())
 
 
 def blend(first: Tensor, second: Tensor, share: Tensor) -> Tensor:
@@ -40,5 +48,5 @@ def blend(first: Tensor, second: Tensor, share: Tensor) -> Tensor:
 
 
 def mean_pose(poses: Tensor) -> Tensor:
-    rotation = Rotation.from_matrix(np.array(poses[:, :3, :3].double().numpy())).mean().as_matrix()
+    rotation = _rotations(poses).mean().as_matrix()
     return pose(torch.from_numpy(rotation), poses[:, :3, 3].double().mean(0))

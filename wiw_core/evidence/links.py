@@ -2,48 +2,20 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..camera.camera import Camera
 from ..camera.poses import between, transform
-from ..checks import require_shape
-from ..grid import CHUNK, FRAMES_PER_LATENT, LATENT_CHANNELS, TOKEN_PIXELS, Encoder, frames_of
+from ..grid import CHUNK, FRAMES_PER_LATENT, TOKEN_PIXELS, Encoder, frames_of
 from ..scene.shot import Shot
+from .blocks import NO_LINK, Correspondences, over_clip
 from .tracks import Tracker
-from .voting import NO_LINK, last_seen, link_latent, vote
+from .voting import last_seen, link_latent, vote
 
 VISIBILITY_CELL = 8  # pixels; in whole tokens, a floor hides most of itself
 FULL_VOTES = 12  # agreeing points, of the 16 that a token holds, for a link of full weight
-
-
-@dataclass(frozen=True, eq=False)
-class Correspondences:
-    latents: Tensor  # [16, G, h, w]: the unwarped source
-    links: Tensor  # [G, h / 2, w / 2]: a source token in the same chunk, counted over the whole clip, or NO_LINK
-    weights: Tensor  # [G, h / 2, w / 2]: each link's confidence, above 0 and up to 1
-    made_for: Camera | None = None  # the working camera of its shot
-
-    def __post_init__(self) -> None:
-        require_shape("Links", self.links.shape, ("G", "rows", "columns"))
-        count, rows, columns = self.links.shape
-        require_shape("Source latents", self.latents.shape, (LATENT_CHANNELS, count, 2 * rows, 2 * columns))
-        require_shape("Link weights", self.weights.shape, self.links.shape)
-
-    def within(self, latents: slice) -> tuple[Tensor, Tensor, Tensor]:
-        """A chunk's linked tokens, their source tokens (both counted from the chunk's start) and their weights."""
-        links = self.links[latents].flatten()
-        tokens = links - latents.start * self.links[0].numel()
-        queries = ((tokens >= 0) & (tokens < len(links)) & (self.weights[latents].flatten() > 0)).nonzero()[:, 0]
-        return queries, tokens[queries], self.weights[latents].flatten()[queries]
-
-
-def over_clip(links: Tensor) -> Tensor:
-    """Links [G, rows, columns] that each count tokens within their own latent, counted over the whole clip."""
-    return torch.where(links < 0, NO_LINK, links + torch.arange(len(links))[:, None, None] * links[0].numel())
 
 
 def _direct(shot: Shot, tracker: Tracker, latent: int, shown: Tensor) -> tuple[Tensor, Tensor]:

@@ -6,8 +6,8 @@ from torch import Tensor
 from ..camera.camera import project
 from ..camera.poses import transform
 from ..grid import TOKEN_PIXELS, Size
+from .blocks import NO_LINK
 
-NO_LINK = -1
 DEPTH_BAND = 1.05  # points this far behind the nearest of their cell still count as seen
 FEWEST_POINTS = 4
 LEAST_CONFIDENCE = 0.15

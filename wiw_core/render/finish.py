@@ -96,4 +96,4 @@ def finish(
         scene = dataclasses.replace(scene, edit=dataclasses.replace(scene.edit, carry=0.0, removal=False))
     view = warp(scene, shot.camera, device=device)
     finisher, render = Finisher(shot.camera.size, detail, colour, view.device), view.start()
-    return (finisher(frames[n].to(view.device).float(), render(n)) for n in torch.arange(len(frames)).split(1))
+    return (finisher(frames[n].to(view.device).float(), render(n)).cpu() for n in torch.arange(len(frames)).split(1))

@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 
 from ..camera.camera import Camera
+from ..grid import WORKING_PIXELS
 from ..images import box_mean, sample, size_of, within_area
 from ..scene.depth import MOST_STORED_PIXELS
 from ..scene.moments import Moments
 from ..scene.scene import Scene
-from ..scene.shot import WORKING_PIXELS
 from .background import Background
 from .raster import NOTHING
 from .reproject import reproject

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..backbone.conditioning import camera_rays
 from ..camera.steps import CameraSteps
-from ..evidence.evidence import Evidence
+from ..evidence.blocks import Evidence
 from .attention import KeyBlock, Keys, Routes, Selection, attend, select
 from .job import FIRST_ROUTED_CHUNK, Job
 from .regions import CAMERA, HISTORY, SOURCE, evidence_region

@@ -3,16 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from ..camera.steps import CameraSteps
 from ..checks import require_shape
-from ..evidence.evidence import Evidence
-from ..evidence.links import Correspondences
-from ..grid import CHUNK, STEPS, TOKEN_PIXELS, latent_of, latent_shape
-from ..scene.shot import Shot
-from .schedule import Noise, seeded_noise
+from ..evidence.blocks import Correspondences, Evidence
+from ..grid import STEPS, TOKEN_PIXELS, latent_shape
+from .schedule import Noise
 from .window import Window
 
 DEFAULT_SHIFT = 4.0
@@ -65,34 +62,6 @@ class Job:
 
     def span(self, chunk: int) -> slice:
         return slice(chunk * self.window.chunk, (chunk + 1) * self.window.chunk)
-
-
-def shot_job(
-    shot: Shot,
-    texts: Sequence[Tensor],
-    seed: int,
-    evidence: Sequence[Evidence] = (),
-    guidance: Guidance = PLAIN,
-    shift: float = DEFAULT_SHIFT,
-    timed: Sequence[tuple[Tensor, Tensor]] = (),
-) -> Job:
-    """The first of `texts` serves the opening, through the first delivered frame's chunk; the last, the rest.
-
-    Each of `timed` is a text and the delivered frames [N] that it is for. It takes the chunks that are mostly those
-    frames, or else the one with the most of them. Later ones win.
-    """
-    for each in (*evidence, guidance.correspondences):
-        if each is not None and each.made_for is not None:
-            shot.require_camera(each.made_for, f"The {type(each).__name__.lower()}")
-    opening = latent_of(shot.lead_in) // CHUNK
-    prompts = [texts[0 if chunk <= opening else -1] for chunk in range(len(shot.steps) // CHUNK)]
-    chunk_of = torch.tensor([latent_of(frame) // CHUNK for frame in shot.delivered])
-    for text, frames in timed:
-        marked = chunk_of[frames].bincount(minlength=len(prompts))
-        chosen = (2 * marked > chunk_of.bincount(minlength=len(prompts))).nonzero()[:, 0].tolist()
-        for chunk in chosen or [int(marked.argmax())] * bool(frames.any()):
-            prompts[chunk] = text
-    return Job(shot.steps, prompts, seeded_noise(seed), evidence, guidance, shift)
 
 
 @dataclass(frozen=True, eq=False)

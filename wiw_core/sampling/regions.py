@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..grid import CHUNK, TOKEN_PIXELS
-from ..scene.shot import WORKING_PIXELS
+from ..grid import CHUNK, TOKEN_PIXELS, WORKING_PIXELS
 from .attention import selection_rows
 from .job import Job
 from .store import Region

@@ -12,13 +12,12 @@ from ..camera.camera import Camera
 from ..camera.poses import between, blend, to_rotvec
 from ..camera.steps import CameraSteps, camera_steps
 from ..checks import require_shape
-from ..grid import FRAMES_PER_LATENT, TOKEN_PIXELS, Size, frame_count, latent_count
+from ..grid import FRAMES_PER_LATENT, TOKEN_PIXELS, WORKING_PIXELS, Size, frame_count, latent_count
 from ..limits import require_within_limits
 from .playback import Playback
 from .scene import Scene
 from .subject import near_depth
 
-WORKING_PIXELS = 832 * 464  # the area at which the authors run the model
 LONGEST_LEAD_IN = 48  # frames: three chunks of extra work at most
 NEGLIGIBLE_PIXELS = 0.5
 

@@ -1,6 +1,5 @@
-"""Evidence (paper eq. 1): all that fixes one block of keys and values."""
+"""What the sampler reads: evidence (paper eq. 1) and correspondences (eq. 4)."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -9,12 +8,9 @@ from torch import Tensor
 from ..camera.camera import Camera
 from ..camera.steps import CameraSteps
 from ..checks import require_shape
-from ..grid import STEPS, TOKEN_PIXELS, Encoder, frames_of, latent_shape
-from ..render.fill import filled
-from ..render.view import View
-from ..scene.shot import Shot
-from .support import by_latent, token_means, token_support
+from ..grid import LATENT_CHANNELS, STEPS, TOKEN_PIXELS, latent_shape
 
+NO_LINK = -1
 DEFAULT_STEPS = frozenset({0, 1, 2})
 FEWEST_WARP_TOKENS = 16
 
@@ -49,34 +45,27 @@ def usable(support: Tensor, fewest_tokens: int) -> Tensor:
     return support * ((support > 0).sum((1, 2), keepdim=True) >= fewest_tokens)
 
 
-def fewest_tokens(view: View) -> int:
-    """A few stray tokens of a warp are noise, but a distant body may be no larger."""
-    return FEWEST_WARP_TOKENS if view.is_warp else 1
+@dataclass(frozen=True, eq=False)
+class Correspondences:
+    latents: Tensor  # [16, G, h, w]: the unwarped source
+    links: Tensor  # [G, h / 2, w / 2]: a source token in the same chunk, counted over the whole clip, or NO_LINK
+    weights: Tensor  # [G, h / 2, w / 2]: each link's confidence, above 0 and up to 1
+    made_for: Camera | None = None  # the working camera of its shot
+
+    def __post_init__(self) -> None:
+        require_shape("Links", self.links.shape, ("G", "rows", "columns"))
+        count, rows, columns = self.links.shape
+        require_shape("Source latents", self.latents.shape, (LATENT_CHANNELS, count, 2 * rows, 2 * columns))
+        require_shape("Link weights", self.weights.shape, self.links.shape)
+
+    def within(self, latents: slice) -> tuple[Tensor, Tensor, Tensor]:
+        """A chunk's linked tokens, their source tokens (both counted from the chunk's start) and their weights."""
+        links = self.links[latents].flatten()
+        tokens = links - latents.start * self.links[0].numel()
+        queries = ((tokens >= 0) & (tokens < len(links)) & (self.weights[latents].flatten() > 0)).nonzero()[:, 0]
+        return queries, tokens[queries], self.weights[latents].flatten()[queries]
 
 
-def shown_to_model(view: View, latents: Sequence[int]) -> Iterator[tuple[Tensor, Tensor]]:
-    """Each latent's last frame [H, W, 3] as the encoder gets it, and its ω [rows, columns] as the sampler does."""
-    render = view.start()
-    for latent in latents:
-        pictures = [render(frame) for frame in torch.tensor(frames_of(latent)).split(1)]
-        support = token_support(torch.cat([token_means(picture.support) for picture in pictures]))
-        yield filled(pictures[-1])[0].cpu(), usable(support[None], fewest_tokens(view))[0].cpu()
-
-
-def encode_view(
-    view: View, shot: Shot, encode: Encoder, steps: frozenset[int] = DEFAULT_STEPS, strength: float = 1.0
-) -> Evidence:
-    """Render each frame once, and stream it to the encoder with its holes filled. The fill earns no support."""
-    shot.require_camera(view.camera, "The view")
-    means = []
-
-    def frames() -> Iterator[Tensor]:
-        for picture in view.pictures():
-            means.append(token_means(picture.support).cpu())
-            yield filled(picture)
-
-    latents = encode(frames())
-    support = torch.stack([token_support(part) for part in by_latent(torch.cat(means))])
-    return Evidence(
-        latents, support, shot.steps, None, steps, strength, fewest_tokens(view), view.is_warp, shot.working
-    )
+def over_clip(links: Tensor) -> Tensor:
+    """Links [G, rows, columns] that each count tokens within their own latent, counted over the whole clip."""
+    return torch.where(links < 0, NO_LINK, links + torch.arange(len(links))[:, None, None] * links[0].numel())

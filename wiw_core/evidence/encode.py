@@ -1,0 +1,46 @@
+"""Turn a view into evidence."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from ..grid import Encoder, frames_of
+from ..render.fill import filled
+from ..render.view import View
+from ..scene.shot import Shot
+from .blocks import DEFAULT_STEPS, FEWEST_WARP_TOKENS, Evidence, usable
+from .support import by_latent, token_means, token_support
+
+
+def fewest_tokens(view: View) -> int:
+    """A few stray tokens of a warp are noise, but a distant body may be no larger."""
+    return FEWEST_WARP_TOKENS if view.is_warp else 1
+
+
+def shown_to_model(view: View, latents: Sequence[int]) -> Iterator[tuple[Tensor, Tensor]]:
+    """Each latent's last frame [H, W, 3] as the encoder gets it, and its ω [rows, columns] as the sampler does."""
+    render = view.start()
+    for latent in latents:
+        pictures = [render(frame) for frame in torch.tensor(frames_of(latent)).split(1)]
+        support = token_support(torch.cat([token_means(picture.support) for picture in pictures]))
+        yield filled(pictures[-1])[0].cpu(), usable(support[None], fewest_tokens(view))[0].cpu()
+
+
+def encode_view(
+    view: View, shot: Shot, encode: Encoder, steps: frozenset[int] = DEFAULT_STEPS, strength: float = 1.0
+) -> Evidence:
+    """Render each frame once, and stream it to the encoder with its holes filled. The fill earns no support."""
+    shot.require_camera(view.camera, "The view")
+    means = []
+
+    def frames() -> Iterator[Tensor]:
+        for picture in view.pictures():
+            means.append(token_means(picture.support).cpu())
+            yield filled(picture)
+
+    latents = encode(frames())
+    support = torch.stack([token_support(part) for part in by_latent(torch.cat(means))])
+    return Evidence(
+        latents, support, shot.steps, None, steps, strength, fewest_tokens(view), view.is_warp, shot.working
+    )
