@@ -32,6 +32,8 @@ def read_geometry(geometry: dict[str, Any]) -> Geometry:
         return Geometry(depth, None, None if lenses is None else _lens(lenses).cpu())
     # DA3's lenses are in pixels of its own working size, which only their centre gives away.
     lens = _lens(lenses[0]).cpu()
+    if not lens[:, 2:].any():  # identity matrices, which the host gives when the network gave no camera
+        return Geometry(depth)
     w2c = F.pad(geometry["extrinsics"][0, :, :3].double().cpu(), (0, 0, 0, 1))
     w2c[:, 3, 3] = 1
     if not (lens.isfinite().all() and (lens > 0).all() and w2c.isfinite().all()):
@@ -44,8 +46,12 @@ def read_geometry(geometry: dict[str, Any]) -> Geometry:
 def estimate_geometry(model: Any, footage: Footage, frames: range, resolution: int) -> Geometry:
     """Run the host's own node on those frames, at the network's size so that nothing is enlarged and stored."""
     height, width = compute_target_size(*footage.size[::-1], resolution)
-    images = [as_float(resize(footage.frames[part], (width, height))) for part in torch.tensor(frames).split(4)]
     with_poses = model.model.diffusion_model.cam_dec is not None
+    shown = torch.tensor(frames).repeat(2 if with_poses and len(frames) == 1 else 1)  # one view alone gets no lens
+    images = [as_float(resize(footage.frames[part], (width, height))) for part in shown.split(4)]
     mode = {"mode": "multiview" if with_poses else "mono", "ref_view_strategy": "middle", "pose_method": "cam_dec"}
     node = sys.modules["nodes"].NODE_CLASS_MAPPINGS["DA3Inference"]  # the host's nodes.py, not our package
-    return read_geometry(node.execute(model, torch.cat(images), resolution, "upper_bound_resize", mode)[0])
+    found = read_geometry(node.execute(model, torch.cat(images), resolution, "upper_bound_resize", mode)[0])
+    return Geometry(
+        *(part if part is None else part[: len(frames)] for part in (found.depth, found.c2w, found.intrinsics))
+    )

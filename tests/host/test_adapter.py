@@ -69,6 +69,12 @@ def test_both_kinds_of_geometry_give_the_lens_in_shares_of_the_frame(pack):
     network_lens = torch.tensor([[126.0, 0, 70], [0, 126, 42], [0, 0, 1]]).expand(1, 2, 3, 3)
     da3 = pack.nodes.host.read_geometry({"depth": depth, "extrinsics": w2c, "intrinsics": network_lens})
     assert da3.intrinsics[0].tolist() == pytest.approx([0.9, 1.5, 0.5, 0.5]) and da3.c2w[1, 0, 3] == 1
+    unposed = {
+        "depth": depth,
+        "extrinsics": torch.eye(4).expand(1, 2, 4, 4),
+        "intrinsics": torch.eye(3).expand(1, 2, 3, 3),
+    }
+    assert pack.nodes.host.read_geometry(unposed).intrinsics is None
     shares = torch.tensor([[0.9, 0, 0.5], [0, 1.5, 0.5], [0, 0, 1]]).expand(2, 3, 3)
     moge = pack.nodes.host.read_geometry({"depth": depth, "intrinsics": shares, "mask": depth > 0})
     assert moge.intrinsics[0].tolist() == pytest.approx([0.9, 1.5, 0.5, 0.5]) and moge.c2w is None

@@ -198,4 +198,11 @@ def test_a_photograph_gets_bullet_time(server, schemas):
     )
     graphs.inputs(graph, "WiWRetime")["effect.extra_frames"] = 6
     frames = graphs.render(server, graph, draft=True).frames.float()
-    assert len(frames) == 7 and (frames[0] - frames[6]).abs().mean() < 2 < (frames[0] - frames[3]).abs().mean()
+    assert len(frames) == 7
+    shot = graphs.inputs(graph, "WiWWarp")["shot"]
+    saver = graphs.add(graph, schemas, "WiWSaveCamera", shot=shot, format="chan", filename_prefix="photo")
+    server.run(needed_by(graph, saver[0]))
+    path = torch.from_numpy(np.loadtxt(server.base / "output/photo_00001_.chan")[:, 1:])
+    torch.testing.assert_close(path[6], path[0])
+    assert (path[3] - path[0])[3:6].abs().max() > 5, "it turns on the way, in degrees"
+    assert float(path[0, 6]) == pytest.approx(np.degrees(0.7), abs=4), "the lens is the network's"
