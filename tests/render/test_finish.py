@@ -34,6 +34,19 @@ def test_what_the_take_changed_stays_changed(device):
     assert (result[:, 95:160, 200:270] - torch.tensor([0.1, 0.9, 0.1])).abs().max() < 0.04
 
 
+@pytest.mark.parametrize("other", [lambda take: 1 - take, lambda take: 0.5 + 0.1 * (take.flip(1) - 0.5)])
+def test_a_take_that_shows_something_else_is_not_wiped_out(other):
+    shot, truth = case()
+    plain = dataclasses.replace(shot.scene, frames=0.5 + 0.2 * (shot.scene.frames - 0.5))
+    take = other(resize(truth, SMALL))
+    result, enlarged = (
+        torch.cat(list(finish(dataclasses.replace(shot, scene=plain), take, detail=0))),
+        resize(take, shot.camera.size),
+    )
+    ours, theirs = (each - each.mean((1, 2), keepdim=True) for each in (result, enlarged))
+    assert (ours * theirs).sum() > 0.4 * theirs.square().sum()
+
+
 def test_with_no_support_or_no_strength_it_only_enlarges():
     shot, truth = case()
     take = stand_in_take(truth, SMALL)

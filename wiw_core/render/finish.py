@@ -17,6 +17,7 @@ from .warp import warp
 CELL = 8  # pixels of the take that are averaged to compare colours, so that its blur does not matter
 MEMORY = 0.7  # how much of the frames before counts in each frame's colour fit
 AGREE, DISAGREE = 0.03, 0.07  # local mean difference below which the take shows what the warp does, and above which not
+KEPT, WIPED = 0.6, 0.4  # of the take's contrast: a fit that leaves more is applied whole, and one that leaves less, not
 FADE_IN = 0.34  # the most that detail can grow from one frame to the next
 
 
@@ -47,7 +48,10 @@ class ColourFit:
             normal, moment = MEMORY * self.normal + weighted @ given, MEMORY * self.moment + weighted @ wanted
             change = torch.linalg.solve(normal + ridge, moment)
         self.normal, self.moment = normal, moment
-        return change
+        # A take that shows something else is best matched by wiping its picture out, and that is no drift.
+        varying = given[:, :3] - given[:, :3].mean(0)
+        contrast = 1 + (varying * (varying @ change[:3])).sum() / (varying.square().sum() + 1e-5 * len(given))
+        return change * ((contrast - WIPED) / (KEPT - WIPED)).clamp(0, 1)
 
 
 class Finisher:
