@@ -52,6 +52,5 @@ def estimate_geometry(model: Any, footage: Footage, frames: range, resolution: i
     mode = {"mode": "multiview" if with_poses else "mono", "ref_view_strategy": "middle", "pose_method": "cam_dec"}
     node = sys.modules["nodes"].NODE_CLASS_MAPPINGS["DA3Inference"]  # the host's nodes.py, not our package
     found = read_geometry(node.execute(model, torch.cat(images), resolution, "upper_bound_resize", mode)[0])
-    return Geometry(
-        *(part if part is None else part[: len(frames)] for part in (found.depth, found.c2w, found.intrinsics))
-    )
+    c2w, lenses = (part if part is None else part[: len(frames)] for part in (found.c2w, found.intrinsics))
+    return Geometry(found.depth[: len(frames)], c2w, lenses)
