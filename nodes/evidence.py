@@ -12,7 +12,7 @@ from ..wiw_core.grid import latent_of
 from ..wiw_core.render.preview import trust_map
 from ..wiw_core.scene.shot import Shot
 from . import host
-from .sockets import CATEGORY, CORRESPONDENCES, EVIDENCE, VIEW, parse_steps, shot_input, vae_input
+from .sockets import CATEGORY, CORRESPONDENCES, EVIDENCE, VIEW, parse_steps, shot_input, steps_input, vae_input
 
 
 def _codec(vae: Any, shot: Shot) -> host.Codec:
@@ -40,11 +40,8 @@ class EncodeEvidence(io.ComfyNode):
                     step=0.05,
                     tooltip="Multiplies the Attention Patcher's EWA strength for this evidence alone.",
                 ),
-                io.String.Input(
-                    "steps",
-                    default="0, 1, 2",
-                    advanced=True,
-                    tooltip="Which of the four steps, 0 to 3, read it. Leaving out the last lets the model clean up.",
+                steps_input(
+                    "steps", "Which of the four steps, 0 to 3, read it. Leaving out the last lets the model clean up."
                 ),
             ],
             outputs=[EVIDENCE.Output(display_name="evidence", tooltip="For the Sampler.")],

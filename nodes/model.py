@@ -10,7 +10,7 @@ from ..wiw_core.backbone.precision import PRECISIONS, Precision
 from ..wiw_core.evidence.blocks import Correspondences
 from ..wiw_core.sampling.job import Guidance
 from . import host
-from .sockets import CATEGORY, CORRESPONDENCES, parse_steps
+from .sockets import CATEGORY, CORRESPONDENCES, parse_steps, steps_input
 
 GUIDANCE = "wiw_guidance"  # the attachment that carries a Guidance on a MODEL
 PRECISION_HELP = "int8 halves the memory. fp8 is also faster on RTX 40 and newer, but rounds more."
@@ -101,12 +101,7 @@ class AttentionPatcher(io.ComfyNode):
                     step=0.1,
                     tooltip="The weight of each token's linked source token. It acts only with correspondences.",
                 ),
-                io.String.Input(
-                    "ewa_steps",
-                    default="0, 1, 2",
-                    advanced=True,
-                    tooltip="The steps at which EWA acts. It never acts at the last, step 3.",
-                ),
+                steps_input("ewa_steps", "The steps at which EWA acts. It never acts at the last, step 3."),
                 CORRESPONDENCES.Input("correspondences", optional=True, tooltip="Turns CGAR on."),
             ],
             outputs=[io.Model.Output(tooltip="For the Sampler.")],

@@ -40,6 +40,10 @@ def whole_clip_input() -> io.Input:
     return io.Boolean.Input("whole_clip", default=True, advanced=True, tooltip=tooltip)
 
 
+def steps_input(name: str, tooltip: str) -> io.Input:
+    return io.String.Input(name, default="0, 1, 2", advanced=True, tooltip=tooltip)
+
+
 def parse_steps(text: str) -> frozenset[int]:
     words = re.findall(r"[^\s,;]+", text)
     if not set(words) <= set(map(str, range(STEPS))):

@@ -15,10 +15,17 @@ if TYPE_CHECKING:
     from .scene.solve import solve_camera
 
 __all__ = ["Camera", "Scene", "View", "read_camera", "solve_camera", "warp"]
-_HOMES = ("camera.camera", "scene.scene", "render.view", "camera.formats", "scene.solve", "render.warp")
+_HOMES = {
+    "Camera": ".camera.camera",
+    "Scene": ".scene.scene",
+    "View": ".render.view",
+    "read_camera": ".camera.formats",
+    "solve_camera": ".scene.solve",
+    "warp": ".render.warp",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f".{_HOMES[__all__.index(name)]}", __name__), name)
+    return getattr(importlib.import_module(_HOMES[name], __name__), name)

@@ -18,6 +18,10 @@ from .graph import Graph, declared_inputs, load_graph
 from .options import TEST_MODEL
 from .server import Report, RunError, Server, has_gpu, private_server
 
+REMARKS = {
+    "draft": "It is a DRAFT: the source warped to the new camera, with no generative model.",
+    "test_noise": "The weights were tiny and random, so the picture is noise: it proves the wiring.",
+}
 MODEL_FOLDERS = {
     "diffusion_models": "diffusion_models\nunet",
     "text_encoders": "text_encoders\nclip",
@@ -115,17 +119,12 @@ def _render(server: Server, options: argparse.Namespace) -> None:
             raise RunError(f"{error}\nThe draft needs depth. Give your own with --depth.") from error
 
     made = server.output_file(server.run(graph, _reporter(graph))[saver]["images"][0])
-    label, remark = "", ""
-    if draft:
-        label, remark = "draft", " It is a DRAFT: the source warped to the new camera, with no generative model."
-    elif options.model == TEST_MODEL:
-        label, remark = (
-            "test_noise",
-            " The weights were tiny and random, so the picture is noise: it proves the wiring.",
-        )
+    label = "draft" if draft else "test_noise" if options.model == TEST_MODEL else ""
     target = _destination(options, label, bool(fallback))
     _deliver(made, target)
-    print(f"Wrote {target}\n{remark.strip()}".strip())
+    print(f"Wrote {target}")
+    if label:
+        print(REMARKS[label])
 
 
 def run(options: argparse.Namespace) -> None:

@@ -92,7 +92,7 @@ def lens(size: Size, fov_x_degrees: float | None = None) -> Tensor:
 
 
 def still_camera(frames: int, intrinsics: Tensor, size: Size) -> Camera:
-    return Camera(torch.eye(4).repeat(frames, 1, 1), intrinsics.expand(frames, 4), size)
+    return Camera(torch.eye(4).repeat(frames, 1, 1), intrinsics.expand(frames, -1), size)
 
 
 def lift(u: Tensor, v: Tensor, depth: Tensor, intrinsics: Tensor) -> Tensor:

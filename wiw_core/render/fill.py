@@ -29,7 +29,7 @@ def _neighbours(known: Tensor, holes: Tensor) -> tuple[Tensor, Tensor]:
         for found in (marks[after - 1], marks[after]):
             exists = (found >= 0) & (found // length == line)
             step = (found % length - place) * exists
-            inset = step + ((place + step + INSET * step.sign()).clamp(0, length - 1) - place - step)
+            inset = (place + step + INSET * step.sign()).clamp(0, length - 1) - place
             indices.append(holes + stride * torch.where(known.flatten()[holes + stride * inset], inset, step))
             distances.append(torch.where(exists, step.abs(), torch.inf))
     return torch.stack(indices), torch.stack(distances)

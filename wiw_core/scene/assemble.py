@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from ..camera.camera import Camera, lens
+from ..camera.camera import Camera, lens, still_camera
 from ..camera.poses import between
 from .depth import require_fit
 from .scene import Scene
@@ -36,9 +36,11 @@ def assemble_scene(
 
     if geometry and geometry.c2w is not None and intrinsics is not None:
         # A network's poses jitter even on a tripod, and the model would take that for a move.
-        still = is_still(track_clip(footage.frames, mask, advance)[0])
-        c2w = torch.eye(4).repeat(frames, 1, 1) if still else between(geometry.c2w[0], geometry.c2w)
-        return Scene(footage.frames, geometry.depth, Camera(c2w, intrinsics, size), footage.playback, mask)
+        if is_still(track_clip(footage.frames, mask, advance)[0]):
+            camera = still_camera(frames, intrinsics, size)
+        else:
+            camera = Camera(between(geometry.c2w[0], geometry.c2w), intrinsics, size)
+        return Scene(footage.frames, geometry.depth, camera, footage.playback, mask)
 
     solution = solve(footage.frames, geometry.depth if geometry else None, intrinsics, mask, advance)
     depth = geometry.depth if geometry else torch.full((frames, 1, 1), torch.inf)

@@ -62,11 +62,9 @@ def edit_scene(
             raise ValueError("Most of the edited frame differs from the clip's first. If that is meant, give a mask.")
         masks = changed
     else:
-        masks = pick(mask.reshape(-1, *mask.shape[-2:]).cpu(), size) > 0.5
-        require_fit(
-            "The edit's mask", mask.reshape(-1, *mask.shape[-2:]), 1 if len(masks) == 1 else len(scene), scene.size
-        )
-
+        given = mask.reshape(-1, *mask.shape[-2:])
+        require_fit("The edit's mask", given, 1 if len(given) == 1 else len(scene), scene.size)
+        masks = pick(given.cpu(), size) > 0.5
     if len(masks) == 1 and not follow:
         masks = masks.expand(len(scene), -1, -1)
     elif len(masks) == 1:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..camera.camera import Camera, lens
+from ..camera.camera import Camera, lens, still_camera
 from ..camera.poses import pose
 from ..checks import require_shape
 from ..grid import Size
@@ -98,7 +98,7 @@ def solve(
     if depth is not None:
         require_shape("The depth", depth.shape, (count, "H", "W"))
     given = lens(full) if intrinsics is None else torch.as_tensor(intrinsics)
-    camera = Camera(torch.eye(4).repeat(count, 1, 1), given.expand(count, -1), full)
+    camera = still_camera(count, given, full)
     tracks, size = track_clip(frames, mask, advance)
     lenses = camera.resized(size).intrinsics.double().numpy()
     nearness = [

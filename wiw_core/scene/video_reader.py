@@ -176,7 +176,10 @@ def read_video(
         times.append(time)
         require_within_limits(_name(source), max(len(times), expected), size)
         keeping = keeping and max(len(times), expected) * first.nbytes <= HELD_BYTES
-        held = [*held, _colours(frame, size)] if keeping else []
+        if keeping:
+            held.append(_colours(frame, size))
+        else:
+            held.clear()
     if not times:
         raise ValueError(f"{_name(source)} has no frames" + (" in the trimmed range." if start or duration else "."))
     rate, starts = _pace(times, rates)
