@@ -11,7 +11,7 @@ from wiw_core.camera.steps import camera_steps
 from wiw_core.evidence.blocks import Correspondences, Evidence, over_clip
 from wiw_core.grid import CHUNK, Size, frame_count, latent_shape
 from wiw_core.sampling.job import Guidance, Job
-from wiw_core.sampling.schedule import seeded_noise
+from wiw_core.sampling.schedule import SeededNoise
 
 FULL_SIZE = (832, 464)
 PROMPT_TOKENS = 100
@@ -44,4 +44,4 @@ def random_job(
         chosen = torch.randint(-count // 2, count, tokens, generator=generator)
         links = Correspondences(noise(*shape), over_clip(chosen), torch.ones(tokens))
     prompts = [noise(PROMPT_TOKENS, config.text_width)] * chunks
-    return Job(steps, prompts, seeded_noise(seed), evidence, Guidance(correspondences=links)), noise(20, *shape[1:])
+    return Job(steps, prompts, SeededNoise(seed), evidence, Guidance(correspondences=links)), noise(20, *shape[1:])

@@ -39,7 +39,7 @@ def _rope(x: Tensor, start: int, grid: tuple[int, int, int]) -> Tensor:
     return torch.view_as_real(turned).flatten(-2).to(x.dtype)
 
 
-def _forward(
+def plain_forward(
     model: Any, x: Tensor, timestep: int, start: int, rays: Tensor, text: Tensor, texts: dict, mix: Mixer
 ) -> Tensor:
     dtype, grid = model.compute_dtype, (x.shape[1], x.shape[2] // 2, x.shape[3] // 2)
@@ -85,7 +85,7 @@ def _chunk(model: Any, job: Job, number: int, y: Tensor, rays: Tensor, texts: di
     text = F.pad(job.prompts[number], (0, 0, 0, TEXT_ROWS - len(job.prompts[number]))).to(device, model.compute_dtype)
 
     def forward(x: Tensor, timestep: int, mix: Mixer) -> Tensor:
-        return _forward(model, torch.cat((x.to(device), y)), timestep, span.start, rays, text, texts, mix)
+        return plain_forward(model, torch.cat((x.to(device), y)), timestep, span.start, rays, text, texts, mix)
 
     def evidence(latents: Tensor, where: torch.device | str) -> list[Tensor]:
         kept = []

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support.jobs import generate, tiny_job, tiny_model
 from support.scenes import moved, offset, wall
 from wiw_core.sampling.rollout import rollout
-from wiw_core.sampling.schedule import seeded_noise
+from wiw_core.sampling.schedule import SeededNoise
 from wiw_core.sampling.shot_job import shot_job
 from wiw_core.sampling.window import Window
 from wiw_core.scene.shot import set_up_shot
@@ -30,7 +30,7 @@ def test_a_longer_run_begins_the_same_way():
 
 
 def test_noise_differs_by_seed_chunk_and_step():
-    draws = [seeded_noise(seed)(chunk, step, (4,)) for seed in (0, 1, 2**64 - 1) for chunk in (0, 1) for step in (0, 1)]
+    draws = [SeededNoise(seed)(chunk, step, (4,)) for seed in (0, 1, 2**64 - 1) for chunk in (0, 1) for step in (0, 1)]
     assert len({tuple(draw.tolist()) for draw in draws}) == len(draws)
 
 

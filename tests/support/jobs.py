@@ -5,7 +5,11 @@ import torch
 from benchmarks.jobs import random_job
 from wiw_core.backbone.checkpoint import random_model
 from wiw_core.backbone.config import Config
+from wiw_core.backbone.identity import identity_of
+from wiw_core.camera.camera import lens, still_camera
+from wiw_core.grid import frame_count
 from wiw_core.sampling.rollout import rollout
+from wiw_core.sampling.take import Take
 
 CONFIG = Config(width=48, ffn_width=64, layers=3, heads=2, text_width=16)
 SIZE = (96, 64)
@@ -21,3 +25,10 @@ def tiny_job(chunks=3, **options):
 
 def generate(job, condition, device="cpu", model=None, **options):
     return torch.cat(list(rollout(model or tiny_model(device), job, condition, device, **options)), dim=1)
+
+
+def take_of(job, latents, shot=None):
+    """Without `shot`, its path and first image are placeholders."""
+    path = shot.working if shot else still_camera(frame_count(len(job.camera)), lens(SIZE), SIZE)
+    image, delivered = (shot.image, shot.delivered) if shot else (torch.rand(*SIZE[::-1], 3), range(len(path)))
+    return Take(latents, image, job.prompts, job.camera, path, delivered, identity_of(tiny_model()))

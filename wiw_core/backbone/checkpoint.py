@@ -10,6 +10,7 @@ from torch import Tensor
 
 from .config import HEAD_SIZE, INPUT_CHANNELS, Config
 from .files import Mapper, find_files, map_file, read_header, read_json, read_tensors
+from .identity import MARK, Identity
 from .transformer import Transformer
 
 PREFIX = re.compile(r"^(model\.)?diffusion_model\.")
@@ -37,6 +38,10 @@ class Checkpoint:
     @property
     def quantised(self) -> bool:
         return any(name.endswith(".comfy_quant") for name in self.header)
+
+    def identity(self) -> Identity:
+        marks = (tensor for file in self.files for _, tensor in read_tensors(file, ending=MARK))
+        return Identity(self.config, next(marks).float().clone())
 
     def tensors(self, mapper: Mapper = map_file) -> Iterator[tuple[str, Tensor]]:
         for file in self.files:

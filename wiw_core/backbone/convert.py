@@ -2,13 +2,12 @@
 
 import itertools
 import json
-import os
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 
 import torch
 
+from ..whole_files import require_space, written_whole
 from .checkpoint import Checkpoint
 from .files import DTYPES
 from .precision import Precision, in_precision
@@ -38,20 +37,11 @@ def convert(
     header = json.dumps({"__metadata__": {"num_heads": str(checkpoint.config.heads)}, **entries}).encode()
     header += b" " * (-len(header) % 8)
 
-    partial = target.with_name(f".{target.name}.part")
-    partial.unlink(missing_ok=True)  # left by a process that was killed
-    if (free := shutil.disk_usage(target.parent).free) < ends[-1]:
-        raise ValueError(f"{target.name} needs {ends[-1] / 1e9:.1f} GB, and {target.parent} has {free / 1e9:.1f} free.")
-    try:
-        with partial.open("wb") as file:
-            file.write(len(header).to_bytes(8, "little") + header)
-            for item in checkpoint.tensors():
-                advance()
-                for name, tensor in in_precision([item], precision):
-                    file.seek(8 + len(header) + starts[name])
-                    file.write(tensor.reshape(-1).view(torch.uint8).numpy().data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    with written_whole(target) as partial, partial.open("wb") as file:
+        require_space(target.parent, ends[-1], target.name)
+        file.write(len(header).to_bytes(8, "little") + header)
+        for item in checkpoint.tensors():
+            advance()
+            for name, tensor in in_precision([item], precision):
+                file.seek(8 + len(header) + starts[name])
+                file.write(tensor.reshape(-1).view(torch.uint8).numpy().data)

@@ -129,13 +129,17 @@ def read_header(file: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
         raise ValueError(f"{file} is cut short or damaged ({error}). Download it again.") from error
 
 
-def read_tensors(file: Path, mapper: Mapper = map_file) -> Iterator[tuple[str, Tensor]]:
-    """The file's tensors one at a time: mapped from disk, or expanded to fp32 from GGUF."""
+def read_tensors(file: Path, mapper: Mapper = map_file, ending: str = "") -> Iterator[tuple[str, Tensor]]:
+    """The file's tensors one at a time: mapped from disk, or expanded to fp32 from GGUF.
+
+    With `ending`, only those whose names end so.
+    """
     if file.suffix.lower() == ".gguf":
         import gguf
 
         for tensor, shape in _gguf_tensors(file):
-            values = np.array(gguf.dequantize(tensor.data, tensor.tensor_type), dtype=np.float32)
-            yield tensor.name, torch.from_numpy(values).reshape(shape)
+            if tensor.name.endswith(ending):
+                values = np.array(gguf.dequantize(tensor.data, tensor.tensor_type), dtype=np.float32)
+                yield tensor.name, torch.from_numpy(values).reshape(shape)
     else:
-        yield from mapper(str(file)).items()
+        yield from (item for item in mapper(str(file)).items() if item[0].endswith(ending))

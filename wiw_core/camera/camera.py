@@ -73,13 +73,15 @@ class Camera:
 
     def matches(self, other: "Camera") -> bool:
         """Whether both show the same thing, whatever their sizes."""
-        if len(other) != len(self):
-            return False
-        other = other.resized(self.size)
-        return all(
-            torch.allclose(getattr(self, name), getattr(other, name), atol=1e-5)
-            for name in ("c2w", "intrinsics", "time")
+        return len(other) == len(self) and bool(self.agrees(other).all())
+
+    def agrees(self, other: "Camera", tolerance: float = 1e-5) -> Tensor:
+        """[N]: the frames in which two paths of one length show the same thing."""
+        mine, theirs = (
+            torch.cat((each.c2w.flatten(1), each.intrinsics, each.time[:, None]), dim=1)
+            for each in (self, other.resized(self.size))
         )
+        return torch.isclose(mine, theirs, atol=tolerance).all(1)
 
 
 def lens(size: Size, fov_x_degrees: float | None = None) -> Tensor:

@@ -36,6 +36,14 @@ class CameraSteps:
     def matches(self, other: "CameraSteps") -> bool:
         return self.size == other.size and self._rows() == other._rows()
 
+    def after(self, kept: "CameraSteps") -> "CameraSteps":
+        """These steps, beginning with `kept`. The rest take its ρ, capped at length 1; if it has none, their own."""
+        rho, steps = kept.rho or self.rho, self.steps[len(kept) :].clone()
+        moves = steps[:, :3, 3] * (self.rho / rho if rho else 0)
+        steps[:, :3, 3] = moves / moves.norm(dim=1, keepdim=True).clamp(min=1) if rho != self.rho else moves
+        intrinsics = torch.cat((kept.intrinsics, self.intrinsics[len(kept) :]))
+        return CameraSteps(torch.cat((kept.steps, steps)), intrinsics, self.size, rho)
+
     def distinct(self) -> tuple["CameraSteps", list[int]]:
         """The different steps, and for each latent which of them it has."""
         rows = self._rows()

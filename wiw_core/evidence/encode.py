@@ -31,7 +31,7 @@ def encode_view(
     view: View, shot: Shot, encode: Encoder, steps: frozenset[int] = DEFAULT_STEPS, strength: float = 1.0
 ) -> Evidence:
     """Render each frame once, and stream it to the encoder with its holes filled. The fill earns no support."""
-    shot.require_camera(view.camera, "The view")
+    shot.require_camera(view.made_for or view.camera, "The view")
     means = []
 
     def frames() -> Iterator[Tensor]:
@@ -41,6 +41,5 @@ def encode_view(
 
     latents = encode(frames())
     support = torch.stack([token_support(part) for part in by_latent(torch.cat(means))])
-    return Evidence(
-        latents, support, shot.steps, None, steps, strength, fewest_tokens(view), view.is_warp, shot.working
-    )
+    camera = shot.steps_of(view.camera) if view.made_for else shot.steps
+    return Evidence(latents, support, camera, None, steps, strength, fewest_tokens(view), view.is_warp, shot.working)

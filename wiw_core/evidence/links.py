@@ -66,6 +66,8 @@ def link_shot(shot: Shot, check: Callable[[], None] = lambda: None) -> tuple[Ten
         ]
         old = torch.stack([frames.amax(0) for frames in touched]).flatten()[links] > 0
         links[old], votes[old] = NO_LINK, 0
+    unfilmed = shown[::FRAMES_PER_LATENT] >= shot.scene.filmed
+    links[unfilmed], votes[unfilmed] = NO_LINK, 0
     shape = (count, height // TOKEN_PIXELS, width // TOKEN_PIXELS)
     return links.view(shape), (votes / FULL_VOTES).clamp(max=1).view(shape)
 

@@ -46,8 +46,8 @@ class Background:
     def __init__(self, scene: Scene, size: Size, colour_size: Size, device: torch.device) -> None:
         self.scene, self.device = scene, device
         self.camera, self.small = scene.camera.resized(size), scene.camera.resized(within_area(size, THUMBNAIL_PIXELS))
-        stride = min(WIDEST_STRIDE, -(-len(scene) // KEYS))
-        self.grid = sorted({*range(0, len(scene), stride), len(scene) - 1})
+        stride = min(WIDEST_STRIDE, -(-scene.filmed // KEYS))
+        self.grid = sorted({*range(0, scene.filmed, stride), scene.filmed - 1})
         self.colour_size = within_area(colour_size, min(LARGEST_KEY, BANK_BYTES / 3 / len(self.grid)))
         self._thumbnails: dict[int, Thumbnail] = {}
         self._slots: dict[int, int] = {}  # key frame → its place in the maps below, least recently used first

@@ -18,6 +18,11 @@ class Picture(NamedTuple):
     support: Tensor  # [n, H, W], from 0 (no evidence) to 1
     depth: Tensor  # [n, H, W] along z; 0 where there is no support, inf for sky
 
+    def only(self, kept: Tensor) -> "Picture":
+        """With no evidence outside `kept`, which broadcasts to [n, H, W]."""
+        kept = kept.to(self.support.device)
+        return Picture(self.rgb * kept[..., None], self.support * kept, self.depth.where(kept, 0))
+
 
 Renderer = Callable[[Tensor], Picture]  # frame numbers → those frames, on the view's device
 
@@ -28,6 +33,7 @@ class View:
     start: Callable[[], Renderer]  # what a renderer caches goes when it does, so a View holds no device memory
     device: torch.device
     is_warp: bool = True  # the scene itself, rather than one thing in it
+    made_for: Camera | None = None  # the working camera of its shot, if it is seen from another
 
     def pictures(self, frames: Sequence[int] | None = None) -> Iterator[Picture]:
         """Those frames, or all, a few at a time, so that memory does not grow with their number."""

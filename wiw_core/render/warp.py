@@ -23,10 +23,13 @@ def feather(covered: Tensor, radius: int = FEATHER_RADIUS, outside: float | None
     return covered * box_mean(covered, radius, outside)
 
 
-def warp(scene: Scene, camera: Camera, whole_clip: bool = True, device: torch.device | None = None) -> View:
+def warp(
+    scene: Scene, camera: Camera, whole_clip: bool = True, device: torch.device | None = None, hold: bool = False
+) -> View:
     """A view of `scene` from `camera`, at `camera.size`. Nothing is rendered until it is asked for.
 
-    With `whole_clip`, background that a frame hides is taken from the frames that saw it.
+    With `whole_clip`, background that a frame hides is taken from the frames that saw it. Past the end of
+    an extended clip there is no evidence, or with `hold`, its last frame.
     """
     device = device or default_device()
     shown, edit = scene.frames_shown(camera), scene.edit
@@ -44,6 +47,10 @@ def warp(scene: Scene, camera: Camera, whole_clip: bool = True, device: torch.de
         moments = Moments(scene, colour_size, device)
 
         def render(frames: Tensor) -> Picture:
+            filmed = (shown[frames] < scene.filmed) | hold
+            if not filmed.any():
+                empty = torch.zeros(len(frames), *camera.size[::-1], 5, device=device)
+                return Picture(empty[..., :3], empty[..., 3], empty[..., 4])
             colours, depth = moments(camera.time[frames])
             if edit and edit.removal:  # the background goes on behind what is gone
                 depth = depth.masked_fill(edit.region(shown[frames], size_of(depth), device), 0)
@@ -59,11 +66,11 @@ def warp(scene: Scene, camera: Camera, whole_clip: bool = True, device: torch.de
                     nearness[edited & (support == 0)], occluders = NOTHING, occluders.masked_fill(region, torch.inf)
             if background:
                 for n, frame in enumerate(frames.tolist()):
-                    own = (int(shown[frame]), colours[n], occluders[n])
+                    own = (min(int(shown[frame]), scene.filmed - 1), colours[n], occluders[n])
                     background.fill(*own, camera[[frame]], rgb[n], support[n], nearness[n])
             if edit and not edit.removal and not edit.carry:
                 support[edited] = 0  # the place of the new thing is not background
-            covered = support.sign()
+            covered = support.mul_(filmed.to(device)[:, None, None]).sign()
             depth = nearness.reciprocal_().masked_fill_(support == 0, 0)
             return Picture(rgb.mul_(covered[..., None]), support.mul_(feather(covered)), depth)
 

@@ -11,9 +11,11 @@ from torch import Tensor
 from ..backbone.conditioning import camera_rays
 from ..camera.steps import CameraSteps
 from ..evidence.blocks import Evidence
+from ..evidence.retrieval import OWN, Latent
+from .archive import Archive
 from .attention import KeyBlock, Keys, Routes, Selection, attend, select
 from .job import FIRST_ROUTED_CHUNK, Job
-from .regions import CAMERA, HISTORY, SOURCE, evidence_region
+from .regions import CAMERA, HISTORY, RECALLED, SOURCE, evidence_region
 from .store import Layer
 from .sweep import CameraTerms, Pass, Sweeper, Text
 
@@ -31,16 +33,27 @@ class Linked(NamedTuple):
     log_weight: Tensor
 
 
+class Run(NamedTuple):
+    """What all the chunks of one job share."""
+
+    sweeper: Sweeper
+    archive: Archive
+    job: Job
+    condition: Tensor
+    sage: bool
+    name: int = OWN  # in the archive
+    first_reader: int = 0  # the first chunk that will be generated, and so read the archive
+
+
 def _keep_tokens(region: str, tokens: Tensor, layer: Layer, own: Keys) -> None:
     layer.write(region, 0, own.k[tokens], own.v[tokens])
 
 
 class Chunk:
-    def __init__(
-        self, sweeper: Sweeper, job: Job, condition: Tensor, number: int, previous: "Chunk | None", sage: bool
-    ) -> None:
+    def __init__(self, run: Run, number: int, previous: "Chunk | None") -> None:
+        sweeper, job, condition = run.sweeper, run.job, run.condition
         model, device = sweeper.model, sweeper.device
-        self.sweeper, self.job, self.sage = sweeper, job, sage
+        self.run, self.sweeper, self.job, self.sage, self.number = run, sweeper, job, run.sage, number
         self.span = job.span(number)
         self.condition = condition[:, self.span].to(device)
         self.times = torch.arange(self.span.start, self.span.stop)
@@ -61,6 +74,7 @@ class Chunk:
             if (support := evidence.usable_support(self.span).flatten()).any()
         ]
         self.linked = self._links() if number >= FIRST_ROUTED_CHUNK else None
+        self.recalled = job.history.reads[number] if job.history else ()
 
     def _camera_terms(self, steps: CameraSteps, stored: bool = True) -> CameraTerms:
         distinct, order = steps.distinct()
@@ -87,6 +101,19 @@ class Chunk:
 
     def _active(self, step: int) -> list[Attached]:
         return [each for each in self.attached if step in each.evidence.steps]
+
+    def _recalled_rows(self, step: int) -> int:
+        attached = self.job.history is not None and step in self.job.history.steps
+        return attached * len(self.recalled) * self.job.tokens_per_latent
+
+    def _history_block(self, layer: Layer, step: int) -> list[KeyBlock]:
+        """Retrieved latents keep the time positions that they were made with."""
+        for slot, latent in enumerate(() if step else self.recalled):
+            layer.restore(RECALLED, slot * self.job.tokens_per_latent, self.run.archive.get(latent, layer.index))
+        if not self.job.history or not (rows := self._recalled_rows(step)):
+            return []
+        keys = Keys(*layer.read(RECALLED, rows).unbind(1))
+        return [KeyBlock([keys], self.job.guidance.strength(self.job.history, step))]
 
     def evidence_passes(self) -> list[Pass]:
         """A clean pass for each block, which attends to itself alone and keeps the keys that will be read."""
@@ -121,6 +148,7 @@ class Chunk:
                 )
                 for evidence, region, selection in self._active(step)
             ]
+            blocks += self._history_block(layer, step)
             routes = None
             if self.linked:
                 k, v = layer.read(SOURCE, len(self.linked.queries)).unbind(1)
@@ -130,19 +158,27 @@ class Chunk:
         camera = self.camera if step else self.new_camera
         return Pass(self._input(x), timestep, self.times, self.text, camera, with_evidence)
 
-    def commit_pass(self, clean: Tensor) -> Pass:
-        """The pass that puts the finished chunk into the history. It reads no evidence."""
-        tokens = self.job.tokens_per_latent
+    def commit_pass(self, clean: Tensor, replayed: bool = False) -> Pass:
+        """The pass that puts the finished chunk into the history, and into the archive what will be retrieved.
+
+        It reads no evidence, which is why replaying it gives the same keys and values again.
+        """
+        tokens, run = self.job.tokens_per_latent, self.run
 
         def keep(layer: Layer, own: Keys) -> None:
+            keys, values = own.k.split(tokens), own.v.split(tokens)
             for latent, slot in self.job.window.slots(self.span.start):
-                rows = slice(latent * tokens, (latent + 1) * tokens)
-                layer.write(HISTORY, slot * tokens, own.k[rows], own.v[rows])
+                if (slot + 1) * tokens <= len(layer.tensors[HISTORY]):  # a take's last chunk has no later one to serve
+                    layer.write(HISTORY, slot * tokens, keys[latent], values[latent])
+            for number, k, v in zip(self.times.tolist(), keys, values):
+                if run.archive.wants(name := Latent(run.name, number), run.first_reader):
+                    run.archive.put(name, layer.index, layer.stored_form(HISTORY, k, v))
 
         def natively(layer: Layer, q: Tensor, own: Keys) -> Tensor:
             return attend(q, self._native(layer, own), sage=self.sage)
 
-        return Pass(self._input(clean), 0, self.times, self.text, self.camera, natively, keep)
+        camera = self.new_camera if replayed else self.camera
+        return Pass(self._input(clean), 0, self.times, self.text, camera, natively, keep)
 
     def reads(self, step: int | None = None) -> dict[str, int]:
         """The stored rows that a step after the first reads, or with no step, the commit."""
@@ -151,12 +187,14 @@ class Chunk:
             rows |= {each.region: len(each.selection.tokens) for each in self._active(step)}
             if self.linked:
                 rows[SOURCE] = len(self.linked.queries)
+            if recalled := self._recalled_rows(step):
+                rows[RECALLED] = recalled
         return rows
 
 
 def opening_sweep(chunk: Chunk, finished: tuple[Chunk, Tensor] | None) -> tuple[Sequence[Pass], dict[str, int]]:
     """What shares a sweep with a chunk's first step: the last chunk's commit, and this one's evidence passes."""
     if finished is None:
-        return chunk.evidence_passes(), {}
+        return chunk.evidence_passes(), chunk.reads() if chunk.number else {}
     previous, clean = finished
     return [previous.commit_pass(clean), *chunk.evidence_passes()], previous.reads()

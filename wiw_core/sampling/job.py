@@ -1,4 +1,4 @@
-"""Everything that fixes a run's result, and the result."""
+"""Everything that fixes a run's result."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from ..camera.steps import CameraSteps
 from ..checks import require_shape
 from ..evidence.blocks import Correspondences, Evidence
 from ..grid import STEPS, TOKEN_PIXELS, latent_shape
+from .history import History
 from .schedule import Noise
 from .window import Window
 
@@ -25,7 +26,7 @@ class Guidance:
     correspondences: Correspondences | None = None
     cgar: float = 2.0  # β of a link with full confidence
 
-    def strength(self, evidence: Evidence, step: int) -> float:
+    def strength(self, evidence: Evidence | History, step: int) -> float:
         """g of eq. 5. The last step is never guided."""
         return self.ewa * evidence.strength if step in self.ewa_steps and step != STEPS - 1 else 0.0
 
@@ -44,6 +45,8 @@ class Job:
     guidance: Guidance = PLAIN
     shift: float = DEFAULT_SHIFT
     window: Window = Window()  # noqa: RUF009 (frozen)
+    history: History | None = None
+    kept: Sequence[Tensor] = ()  # finished chunks [16, 4, h, w] that the run begins with
 
     def __post_init__(self) -> None:
         if len(self.prompts) * self.window.chunk != len(self.camera):
@@ -51,6 +54,10 @@ class Job:
         for each in (*self.evidence, self.guidance.correspondences):
             if each is not None:
                 require_shape(f"{type(each).__name__} latents", each.latents.shape, self.latent_shape)
+        for chunk in self.kept:
+            require_shape("A kept chunk", chunk.shape, latent_shape(self.window.chunk, self.camera.size))
+        if self.history:
+            self.history.require_fit(self.window, len(self.prompts))
 
     @property
     def latent_shape(self) -> tuple[int, int, int, int]:
@@ -62,17 +69,3 @@ class Job:
 
     def span(self, chunk: int) -> slice:
         return slice(chunk * self.window.chunk, (chunk + 1) * self.window.chunk)
-
-
-@dataclass(frozen=True, eq=False)
-class Take:
-    """A run's latents and all that conditioned them."""
-
-    latents: Tensor  # [16, latents, h, w], fp32, normalised
-    image: Tensor  # [H, W, 3] in 0..1
-    prompts: Sequence[Tensor]
-    camera: CameraSteps
-
-    def __post_init__(self) -> None:
-        require_shape("A take's latents", self.latents.shape, latent_shape(len(self.camera), self.camera.size))
-        require_shape("A take's first image", self.image.shape, (*self.camera.size[::-1], 3))

@@ -1,5 +1,6 @@
 """Decide, before anything is loaded, what stays on the device and what streams from RAM."""
 
+import dataclasses
 import sys
 from dataclasses import dataclass
 
@@ -7,11 +8,12 @@ import torch
 
 from ..backbone.config import CAMERA_FEATURES, TEXT_ROWS, Config
 from .regions import Demand, regions
-from .store import STAGES, Placement
+from .store import STAGES, Placement, Region
 
 GIB = 2**30
 DEVICE_SLACK = GIB // 2  # kernel workspaces and the allocator's waste
 RAM_SLACK = 2 * GIB
+ARCHIVE_SHARE = 0.5  # of the RAM that is left; the rest keeps weights that are mapped from disk in the page cache
 PAGED_MATRICES = 3  # buffers through which the host pages weights: two in flight and one expanded
 # Windows counts pinned RAM against its commit limit, and reports running out as a CUDA error.
 PINNED_SHARE = 1 / 8 if sys.platform == "win32" else 2 / 3
@@ -41,6 +43,12 @@ class Plan:
     working: int  # activations, staging buffers and slack
     layers: int
     layer: int  # one layer of the store
+    archive: int = 0  # retrieved history, at its fullest
+
+    @property
+    def spilled(self) -> int:
+        """How much of the archive goes to disk."""
+        return int(max(0, self.archive - self.placement.archive_ram))
 
     @property
     def streamed(self) -> int:
@@ -57,17 +65,19 @@ class Plan:
 
     @property
     def ram_peak(self) -> int:
-        return self.streamed + self.weights.size + RAM_SLACK
+        return self.streamed + self.weights.size + self.archive - self.spilled + RAM_SLACK
 
     def __str__(self) -> str:
         def split(on_device: int, total: int) -> str:
             return _gib(total) + (f", of which {_gib(total - on_device)} streams from RAM" if on_device < total else "")
 
         store = self.layers * self.layer
+        on_disk = f", of which {_gib(self.spilled)} on disk" * bool(self.spilled)
+        history = f"History: {_gib(self.archive)}{on_disk}\n" * bool(self.archive)
         return (
             f"Weights ({self.weights.label}): {split(self.weights_on_device, self.weights.size)}\n"
             f"K/V ({'8-bit, lossy' if self.placement.packed else 'exact'}): {split(store - self.streamed, store)}\n"
-            f"Peak: {_gib(self.device_peak)} on the device, {_gib(self.ram_peak)} in RAM"
+            f"{history}Peak: {_gib(self.device_peak)} on the device, {_gib(self.ram_peak)} in RAM"
         )
 
 
@@ -82,12 +92,13 @@ def layer_bytes(config: Config, dtype: torch.dtype, demand: Demand, packed: bool
 def activation_bytes(config: Config, dtype: torch.dtype, demand: Demand, packed: bool) -> int:
     """The most that a sweep holds at once, uncompiled. The tests hold this to measured allocations."""
     single, full = demand.tokens * config.width * dtype.itemsize, demand.tokens * config.width * 4
-    passes, blocks = 2 + demand.blocks + demand.routed, demand.blocks
+    passes, blocks = 2 + demand.blocks + demand.routed, demand.blocks + bool(demand.recalled)
     projecting = passes * (full + 5 * single)
     merging = (
         3 * passes * single + (2 + 2 * blocks + demand.routed) * single + (4 + (blocks + demand.routed > 1)) * full
     )
-    unpacked = 2 * single * (demand.history_tokens / demand.tokens + blocks + demand.routed) * packed
+    read = demand.history_tokens + demand.recalled * demand.latent_tokens
+    unpacked = 2 * single * (read / demand.tokens + demand.blocks + demand.routed) * packed
     feeding = passes * single * (1 + 2 * config.ffn_width / config.width)
     inputs = demand.tokens * 4 * (3 * CAMERA_FEATURES + 2 * passes * (config.head_size + 150))
     texts = demand.prompts * TEXT_ROWS * config.width * dtype.itemsize * (2 * config.layers + 1)
@@ -140,12 +151,17 @@ def make_plan(
     for first in (weights.size, 0) if held is None else (held,):
         plan = _arrange(config, dtype, demand, weights, memory, packed, first)
         if not (short := _shortfall(plan, memory)):
-            return plan
+            latent = config.layers * Region(demand.latent_tokens, packed).empty(config, dtype, "meta").nbytes
+            in_ram = int((memory.ram - _ram_needed(plan, memory)) * ARCHIVE_SHARE) // latent * latent
+            placement = dataclasses.replace(plan.placement, archive_ram=in_ram)
+            return dataclasses.replace(plan, placement=placement, archive=demand.archived * latent)
     advice = ["lower megapixels in Set Up Shot"]
     if not packed and not _shortfall(_arrange(config, dtype, demand, weights, memory, True, 0), memory):
         advice.insert(0, "set kv_cache to 8-bit, which fits")
     if weights.in_ram and "RAM" in short:
         advice.append("run Convert Model once, so that the weights are read from disk as needed")
+    if demand.recalled:
+        advice.append("retrieve fewer latents in History Bank")
     if demand.blocks + demand.routed > 1:
         advice.append("use less evidence or no correspondences")
     raise MemoryError(f"This shot needs {short}. To fit it: {'; '.join(advice)}; or use a smaller model.\n{plan}")

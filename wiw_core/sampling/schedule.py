@@ -42,11 +42,12 @@ def schedule(shift: float) -> list[Step]:
     return steps
 
 
-def seeded_noise(seed: int) -> Noise:
+@dataclass(frozen=True)
+class SeededNoise:
     """Noise that depends on the seed, chunk and step alone, so a longer run begins the same way on any device."""
 
-    def draw(chunk: int, step: int, shape: tuple[int, ...]) -> Tensor:
-        generator = np.random.default_rng([step, chunk, seed])
-        return torch.from_numpy(generator.standard_normal(shape, dtype=np.float32))
+    seed: int
 
-    return draw
+    def __call__(self, chunk: int, step: int, shape: tuple[int, ...]) -> Tensor:
+        generator = np.random.default_rng([step, chunk, self.seed])
+        return torch.from_numpy(generator.standard_normal(shape, dtype=np.float32))

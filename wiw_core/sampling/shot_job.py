@@ -1,5 +1,6 @@
 """The job that generates a shot."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import torch
@@ -8,8 +9,26 @@ from torch import Tensor
 from ..evidence.blocks import Evidence
 from ..grid import CHUNK, latent_of
 from ..scene.shot import Shot
+from .history import History
 from .job import DEFAULT_SHIFT, PLAIN, Guidance, Job
-from .schedule import seeded_noise
+from .schedule import SeededNoise
+from .take import Kept
+
+
+def _continued(job: Job, shot: Shot, kept: Kept) -> Job:
+    """Kept chunks bring their own latents, prompts and camera steps. Evidence from the target camera follows suit."""
+    take, chunks = kept.take, kept.chunks(len(shot.camera))
+    kept.require_start_of(shot.working, shot.delivered, shot.image)
+    if not chunks:
+        return job
+    steps = job.camera.after(take.camera[: chunks * CHUNK])
+    evidence = [
+        dataclasses.replace(each, camera=steps) if each.camera.matches(job.camera) else each for each in job.evidence
+    ]
+    prompts = [*take.prompts[:chunks], *job.prompts[chunks:]]
+    return dataclasses.replace(
+        job, camera=steps, prompts=prompts, evidence=evidence, kept=take.latents.split(CHUNK, dim=1)[:chunks]
+    )
 
 
 def shot_job(
@@ -20,13 +39,15 @@ def shot_job(
     guidance: Guidance = PLAIN,
     shift: float = DEFAULT_SHIFT,
     timed: Sequence[tuple[Tensor, Tensor]] = (),
+    history: History | None = None,
+    kept: Kept | None = None,
 ) -> Job:
     """The first of `texts` serves the opening, through the first delivered frame's chunk; the last, the rest.
 
     Each of `timed` is a text and the delivered frames [N] that it is for. It takes the chunks that are mostly those
     frames, or else the one with the most of them. Later ones win.
     """
-    for each in (*evidence, guidance.correspondences):
+    for each in (*evidence, guidance.correspondences, history):
         if each is not None and each.made_for is not None:
             shot.require_camera(each.made_for, f"The {type(each).__name__.lower()}")
     opening = latent_of(shot.lead_in) // CHUNK
@@ -37,4 +58,5 @@ def shot_job(
         chosen = (2 * marked > chunk_of.bincount(minlength=len(prompts))).nonzero()[:, 0].tolist()
         for chunk in chosen or [int(marked.argmax())] * bool(frames.any()):
             prompts[chunk] = text
-    return Job(shot.steps, prompts, seeded_noise(seed), evidence, guidance, shift)
+    job = Job(shot.steps, prompts, SeededNoise(seed), evidence, guidance, shift, history=history)
+    return _continued(job, shot, kept) if kept else job

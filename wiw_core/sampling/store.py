@@ -1,10 +1,12 @@
 """Every layer's history, evidence and camera terms: on the device where they fit, streamed from RAM where not."""
 
 import itertools
+import math
 from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -35,6 +37,8 @@ class Placement:
     streamed_layers: int = 0
     pinned_bytes: int = 0
     packed: bool = False  # keep keys and values in 8 bits, which is lossy
+    archive_ram: float = math.inf  # bytes of retrieved history; the rest goes to disk
+    spill_folder: Path | None = None  # by default the system's temporary folder
 
 
 def pack(values: Tensor) -> Tensor:
@@ -51,6 +55,7 @@ def unpack(packed: Tensor, dtype: torch.dtype) -> Tensor:
 class Layer:
     """One layer's regions on the device, valid until the sweep moves on."""
 
+    index: int
     tensors: dict[str, Tensor]
     dtype: torch.dtype
     written: list[tuple[str, slice]] = field(default_factory=list)
@@ -64,6 +69,16 @@ class Layer:
         rows = slice(start, start + len(first))
         for held, values in zip(self.tensors[name][rows].unbind(1), (first, second)):
             held.copy_(pack(values) if held.dtype == torch.int8 else values)
+        self.written.append((name, rows))
+
+    def stored_form(self, name: str, keys: Tensor, values: Tensor) -> Tensor:
+        """Rows as that region holds them, for `restore`."""
+        rows = torch.stack((keys, values), dim=1)
+        return pack(rows) if self.tensors[name].dtype == torch.int8 else rows
+
+    def restore(self, name: str, start: int, stored: Tensor) -> None:
+        rows = slice(start, start + len(stored))
+        self.tensors[name][rows].copy_(stored)
         self.written.append((name, rows))
 
 
@@ -108,11 +123,11 @@ class Store:
             fetch(stage)
         for index, home in enumerate(self.homes):
             if index not in self._streamed:
-                yield Layer(home, self._dtype)
+                yield Layer(index, home, self._dtype)
                 continue
             stage, arrival = arriving.popleft()
             arrival.result()
-            layer = Layer(stage, self._dtype)
+            layer = Layer(index, stage, self._dtype)
             yield layer
             departures.append(self._courier.send([(home[name][at], stage[name][at]) for name, at in layer.written]))
             fetch(stage)

@@ -23,6 +23,11 @@ class Window:
         """How many latents the chunk at `start` sees before it. They fill the first slots."""
         return min(start, self.size - self.chunk)
 
+    def sees(self, start: int) -> list[int]:
+        """Which latents those are."""
+        sink = min(start, self.sink)
+        return [*range(sink), *range(start - self.held(start) + sink, start)]
+
     def slots(self, start: int) -> list[tuple[int, int]]:
         """(latent within the chunk at `start`, its slot) for those that later chunks see.
 

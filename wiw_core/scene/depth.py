@@ -89,14 +89,14 @@ def to_depth(maps: DepthMaps, kind: DepthKind = "auto", depth_ratio: float | Non
     return depth.nan_to_num_(0, torch.inf, 0)
 
 
-def require_fit(name: str, maps: Tensor, frames: int, size: Size) -> None:
+def require_fit(name: str, maps: Tensor, frames: int, size: Size, whose: str = "the video") -> None:
     """Maps may have any resolution, since depth networks round theirs, but must show the same frames."""
     if len(maps) != frames:
-        raise ValueError(f"{name} has {len(maps)} frames and the video has {frames}. Trim both to the same range.")
+        raise ValueError(f"{name} has {len(maps)} frames and {whose} has {frames}. Trim both to the same range.")
     width, height = size_of(maps)
     if not 0.8 < (width / height) / (size[0] / size[1]) < 1.25 and width != height:
         raise ValueError(
-            f"{name} is {width}x{height} and the video is {size[0]}x{size[1]}. "
+            f"{name} is {width}x{height} and {whose} is {size[0]}x{size[1]}. "
             "One of them is rotated, cropped or from another clip."
         )
 

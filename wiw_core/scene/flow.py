@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..grid import Size
 from ..images import as_bytes, pixel_centres, resize, sample
-from .video_reader import FileFrames
+from .frames import Frames
 
 
 def grey(frame: Tensor, size: Size) -> np.ndarray:
@@ -26,7 +26,7 @@ def places(size: Size, device: torch.device | str = "cpu") -> Tensor:
 class Flow:
     """Computed at `size`, and remembered for the last few pairs."""
 
-    def __init__(self, frames: Tensor | FileFrames, size: Size) -> None:
+    def __init__(self, frames: Frames, size: Size) -> None:
         self.size = size = (max(32, size[0]), max(32, size[1]))
         solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
         image = functools.lru_cache(8)(lambda frame: grey(frames[torch.tensor([frame])], size))

@@ -13,6 +13,15 @@ from .video_reader import read_video
 FOLDER = Path(__file__).parents[2] / "sample"
 VIDEO = FOLDER / "video.mp4"
 EDITED_FRAME = FOLDER / "edit.jpg"
+BODY = FOLDER / "body.glb"  # the robot, untextured, with the clip's camera
+DRIVER = FOLDER / "dance.glb"  # the same figure in another motion
+# Their names in ComfyUI's input folder.
+OFFERED = {
+    VIDEO: "wiw_sample.mp4",
+    EDITED_FRAME: "wiw_sample_edit.jpg",
+    BODY: "wiw_sample_body.glb",
+    DRIVER: "wiw_sample_dance.glb",
+}
 WHITE_DEPTH = 0.25  # metres at white in the inverse depth video; black is sky
 
 

@@ -11,21 +11,22 @@ from ..checks import require_shape
 from ..grid import Size
 from ..images import as_float, dilate, pick, resize
 from .edit import Edit
+from .frames import Frames
 from .playback import Playback
-from .video_reader import FileFrames
 
 
 @dataclass(frozen=True, eq=False)
 class Scene:
     """Depth and mask cover the same view as the frames, at any resolution."""
 
-    frames: Tensor | FileFrames  # [T, H, W, 3]: floats in 0..1, or bytes
+    frames: Frames  # [T, H, W, 3]: floats in 0..1, or bytes
     depth: Tensor  # [T, h, w] along z; 0 is unknown and inf is sky
     camera: Camera
     playback: Playback = field(default_factory=Playback)
     mask: Tensor | None = None  # [T, h, w]; true, or over 0.5, on the subject
     breaks: tuple[int, ...] = ()  # frames at which the camera's track starts afresh, as after a cut
     edit: Edit | None = None
+    unfilmed: int = 0  # frames at the end that were added to go on past the clip
 
     def __post_init__(self) -> None:
         require_shape("A scene's frames", self.frames.shape, ("T", "H", "W", 3))
@@ -45,6 +46,10 @@ class Scene:
     @property
     def size(self) -> Size:
         return self.camera.size
+
+    @property
+    def filmed(self) -> int:
+        return len(self) - self.unfilmed
 
     def frames_shown(self, camera: Camera) -> Tensor:
         """The source frame nearest to each of `camera`'s times."""

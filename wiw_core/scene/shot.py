@@ -12,7 +12,7 @@ from ..camera.camera import Camera
 from ..camera.poses import between, blend, to_rotvec
 from ..camera.steps import CameraSteps, camera_steps
 from ..checks import require_shape
-from ..grid import FRAMES_PER_LATENT, TOKEN_PIXELS, WORKING_PIXELS, Size, frame_count, latent_count
+from ..grid import FRAMES_PER_LATENT, TOKEN_PIXELS, WORKING_PIXELS, Size, frame_count, latent_count, latent_of
 from ..limits import require_within_limits
 from .playback import Playback
 from .scene import Scene
@@ -53,6 +53,10 @@ class Shot:
                 f"{len(self.working)} at {self.working.size}, or another path). Connect the same Set Up Shot to both."
             )
 
+    def steps_of(self, camera: Camera) -> CameraSteps:
+        """Another camera with a pose for each working frame, as the model is told it."""
+        return _steps(camera, near_depth(self.scene))
+
     def deliver(self, batches: Iterable[Tensor]) -> Tensor:
         """The delivered frames [N, H, W, 3] from a stream of all the working ones. The padding is not waited for."""
         frames = torch.empty(len(self.camera), *self.image.shape)
@@ -91,14 +95,24 @@ def _lead_in_length(source: Camera, camera: Camera, near: float) -> int:
     return min(LONGEST_LEAD_IN, math.ceil(frames / FRAMES_PER_LATENT) * FRAMES_PER_LATENT)
 
 
-def set_up_shot(scene: Scene, camera: Camera, pixels: int = WORKING_PIXELS) -> Shot:
-    """The model starts from a source frame and makes whole chunks, so add a lead-in before and a hold after."""
+def _steps(working: Camera, near: float) -> CameraSteps:
+    negligible = NEGLIGIBLE_PIXELS * near / float(working.intrinsics[:, 0].max())
+    return camera_steps(working, latent_of(len(working) - 1) + 1, negligible)
+
+
+def set_up_shot(
+    scene: Scene, camera: Camera, pixels: int = WORKING_PIXELS, size: Size | None = None, lead_in: int | None = None
+) -> Shot:
+    """The model starts from a source frame and makes whole chunks, so add a lead-in before and a hold after.
+
+    A shot that goes on from a take is given that take's working `size` and `lead_in`.
+    """
     first = scene.frames_shown(camera)[:1]
     if scene.edit and first:
         raise ValueError(f"The edit is of frame 0, and the shot starts at frame {int(first)}. Start it at frame 0.")
-    size = working_size(camera.size, pixels)
+    size = size or working_size(camera.size, pixels)
     target, source, near = camera.resized(size), scene.camera[first].resized(size), near_depth(scene)
-    lead_in = _lead_in_length(source, target, near)
+    lead_in = _lead_in_length(source, target, near) if lead_in is None else lead_in
     latents = latent_count(lead_in + len(camera))
     require_within_limits("The shot, with its lead-in,", frame_count(latents), camera.size)
 
@@ -109,5 +123,4 @@ def set_up_shot(scene: Scene, camera: Camera, pixels: int = WORKING_PIXELS) -> S
         c2w[:lead_in] = blend(source.c2w, target.c2w[:1], share)
         intrinsics[:lead_in] = source.intrinsics.lerp(target.intrinsics[:1], share[:, None])
     working = Camera(c2w, intrinsics, size, held.time)
-    steps = camera_steps(working, latents, negligible=NEGLIGIBLE_PIXELS * near / float(intrinsics[:, 0].max()))
-    return Shot(scene, camera, working, lead_in, scene.colours(first, size)[0], steps)
+    return Shot(scene, camera, working, lead_in, scene.colours(first, size)[0], _steps(working, near))

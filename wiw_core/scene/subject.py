@@ -18,10 +18,15 @@ def _probe(scene: Scene) -> tuple[Tensor, Tensor]:
     return depth, depth.isfinite() & (depth > 0)
 
 
+def typical_depth(scene: Scene, share: float = 0.5) -> float:
+    """The depth within which that share of the clip's solid things lie."""
+    depth, solid = _probe(scene)
+    return float(depth[solid].kthvalue(max(1, int(int(solid.sum()) * share))).values) if solid.any() else torch.inf
+
+
 def near_depth(scene: Scene) -> float:
     """The depth of the nearest 5% of the clip, which shows the most parallax."""
-    depth, solid = _probe(scene)
-    return float(depth[solid].kthvalue(max(1, int(solid.sum()) // 20)).values) if solid.any() else torch.inf
+    return typical_depth(scene, 0.05)
 
 
 def _standing_out(depth: Tensor, solid: Tensor) -> Tensor:

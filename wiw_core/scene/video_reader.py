@@ -153,16 +153,23 @@ def _pace(times: Sequence[float], rates: Sequence[Fraction]) -> tuple[Fraction, 
 
 
 def read_video(
-    source: Source, start: float = 0.0, duration: float = 0.0, check: Callable[[], None] = lambda: None
+    source: Source,
+    start: float = 0.0,
+    duration: float = 0.0,
+    check: Callable[[], None] = lambda: None,
+    most_frames: int = 0,
 ) -> Footage:
-    """The clip from `start` seconds on, for `duration` (0 is to its end). `check` may raise to cancel."""
+    """The clip from `start` seconds on, for `duration` (0 is to its end). `check` may raise to cancel.
+
+    With `most_frames`, reading stops after that many.
+    """
     times: list[float] = []
     held: list[Tensor] = []
     keeping = True
     begin, end = start - 1e-6 if start else -np.inf, start + duration - 1e-6 if duration else np.inf
     for time, frame, stream in decode(source, start):
         check()
-        if time >= end:
+        if time >= end or 0 < most_frames <= len(times):
             break
         if time < begin:
             continue
@@ -172,7 +179,7 @@ def read_video(
             colour = ColourTags(frame.colorspace, frame.color_primaries, frame.color_trc, is_deep(frame))
             if frame.format.is_rgb:
                 colour = ColourTags(deep=colour.deep)
-            expected = 0 if start or duration else stream.frames
+            expected = 0 if start or duration or most_frames else stream.frames
         times.append(time)
         require_within_limits(_name(source), max(len(times), expected), size)
         keeping = keeping and max(len(times), expected) * first.nbytes <= HELD_BYTES

@@ -1,10 +1,10 @@
 """Write a camera for another application."""
 
-import tempfile
 from pathlib import Path
 
 import numpy as np
 
+from ...whole_files import written_whole
 from ..camera import Camera
 from .arrays import lingbot_arrays
 from .gltf import glb_bytes
@@ -20,8 +20,7 @@ def save_camera(
     if kind not in FORMATS:
         raise ValueError(f"Cameras are saved as {', '.join(FORMATS)}, not as {kind}.")
     target = stem if kind == "poses.npy" else stem.with_name(f"{stem.name}.{kind}")
-    with tempfile.TemporaryDirectory(prefix=".", dir=stem.parent) as folder:
-        partial = Path(folder) / target.name
+    with written_whole(target) as partial:
         if kind == "chan":
             partial.write_text(chan_text(camera, rotation_order, first_frame), encoding="utf-8")
         elif kind == "glb":
@@ -30,5 +29,4 @@ def save_camera(
             partial.mkdir()
             for name, array in lingbot_arrays(camera).items():
                 np.save(partial / name, array)
-        partial.replace(target)
     return target

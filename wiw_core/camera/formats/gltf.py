@@ -17,6 +17,18 @@ def _zoom_pointer(camera: int) -> str:
     return f"/cameras/{camera}/perspective/yfov"
 
 
+def camera_at(scene: GltfScene, node: int, times: np.ndarray, aspect: float = 16 / 9) -> Track:
+    """`aspect` serves if the file states none."""
+    camera = scene.gltf.nodes[node].camera
+    if (optics := scene.gltf.cameras[camera].perspective) is None:
+        raise ValueError("its camera is orthographic")
+    c2w = scene.world(node, times)
+    c2w[:, :3, :3] /= np.linalg.norm(c2w[:, :3, :3], axis=1, keepdims=True)  # a scaled parent does not scale the view
+    size = (round(NOMINAL_SIZE[1] * (optics.aspectRatio or aspect)), NOMINAL_SIZE[1])
+    degrees = np.degrees(scene.animated((None, _zoom_pointer(camera)), times, [optics.yfov])[:, 0])
+    return make_track(flipped(c2w), vertical_lens(degrees, size), size, times, vertical=True)
+
+
 def read_gltf(path: Path, name: str) -> Track:
     with malformed():
         scene = GltfScene(path)
@@ -33,16 +45,7 @@ def read_gltf(path: Path, name: str) -> Track:
         chosen = [n for n in keys if name in names[n]] if name else moving or list(keys)
         if len(chosen) != 1:
             raise ValueError(f"name one of its cameras: {', '.join(str(nodes[n].name) for n in keys)}")
-        node, times = chosen[0], scene.key_times(keys[chosen[0]])
-        if (optics := scene.gltf.cameras[nodes[node].camera].perspective) is None:
-            raise ValueError("its camera is orthographic")
-        c2w = scene.world(node, times)
-        c2w[:, :3, :3] /= np.linalg.norm(
-            c2w[:, :3, :3], axis=1, keepdims=True
-        )  # a scaled parent does not scale the view
-        size = (round(NOMINAL_SIZE[1] * (optics.aspectRatio or 16 / 9)), NOMINAL_SIZE[1])
-        degrees = np.degrees(scene.animated(keys[node][-1], times, [optics.yfov])[:, 0])
-        return make_track(flipped(c2w), vertical_lens(degrees, size), size, times, vertical=True)
+        return camera_at(scene, chosen[0], scene.key_times(keys[chosen[0]]))
 
 
 def glb_bytes(camera: Camera, seconds: np.ndarray) -> bytes:

@@ -16,6 +16,7 @@ from scipy.spatial.transform import Rotation, Slerp
 
 COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
+MOST_ROWS = 2**24
 POINTER = "KHR_animation_pointer"
 
 
@@ -61,16 +62,26 @@ class GltfScene:
         view = self.gltf.bufferViews[index]
         return memoryview(self.content(self.gltf.buffers[view.buffer].uri))[view.byteOffset or 0 :][: view.byteLength]
 
+    def _stored(self, place: Any, component: int, shape: tuple[int, int]) -> np.ndarray:
+        dtype = np.dtype(COMPONENTS[component])
+        strides = (self.gltf.bufferViews[place.bufferView].byteStride or shape[1] * dtype.itemsize, dtype.itemsize)
+        return np.ndarray(shape, dtype, self.view(place.bufferView), place.byteOffset or 0, strides)
+
     def array(self, index: int) -> np.ndarray:
         """[count, width]"""
         accessor = self.gltf.accessors[index]
-        if accessor.bufferView is None or accessor.sparse:
-            raise ValueError("its data is compressed or sparse. Export it without compression")
-        dtype, width = np.dtype(COMPONENTS[accessor.componentType]), WIDTHS[accessor.type]
-        strides = (self.gltf.bufferViews[accessor.bufferView].byteStride or width * dtype.itemsize, dtype.itemsize)
-        values = np.ndarray(
-            (accessor.count, width), dtype, self.view(accessor.bufferView), accessor.byteOffset or 0, strides
+        if accessor.bufferView is None and not accessor.sparse:
+            raise ValueError("its data is compressed. Export it without compression")
+        if accessor.count > MOST_ROWS:
+            raise ValueError(f"one of its arrays has more than {MOST_ROWS} rows")
+        component, shape = accessor.componentType, (accessor.count, WIDTHS[accessor.type])
+        dtype = np.dtype(COMPONENTS[component])
+        values = (
+            np.zeros(shape, dtype) if accessor.bufferView is None else self._stored(accessor, component, shape).copy()
         )
+        if some := accessor.sparse:
+            rows = self._stored(some.indices, some.indices.componentType, (some.count, 1))[:, 0]
+            values[rows] = self._stored(some.values, component, (some.count, shape[1]))
         return (
             values / np.iinfo(dtype).max if accessor.normalized else values.astype(float if dtype.kind == "f" else int)
         )
@@ -95,6 +106,7 @@ class GltfScene:
             return np.tile(np.array(rest, float), (len(times), 1))
         keys, values = self.array(sampler.input)[:, 0], self.array(sampler.output)
         times, cubic = times.clip(keys[0], keys[-1]), sampler.interpolation == "CUBICSPLINE"
+        values = values.reshape(len(keys) * (3 if cubic else 1), -1)  # morph weights come as one long column
         if sampler.interpolation == "STEP" or len(keys) == 1:
             return (values[1::3] if cubic else values)[np.searchsorted(keys, times + 1e-5) - 1]
         if cubic:  # each key has a tangent in, a value and a tangent out

@@ -1,0 +1,126 @@
+"""Choose the generated latents that each chunk reads again (paper 3.4). The path is known, so this is done ahead."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..camera.camera import Camera, lift
+from ..camera.transfer import pixel_index, transfer, transfer_matrix
+from ..grid import CHUNK, FRAMES_PER_LATENT
+from ..images import erode, pixel_centres, within_area
+from ..render.warp import warp
+from ..scene.scene import Scene
+from ..scene.shot import Shot
+from ..scene.subject import typical_depth
+
+OWN = -1  # the run being made; other takes count from 0
+PROBE_PIXELS = 48 * 27
+POINT_STRIDE = 2  # of the probe's pixels
+PROXIES = torch.tensor([1, 0.4, 0])  # of the usual nearness, taken in turn: what is invented may be at any distance
+HIDDEN = 1.1  # a surface this many times nearer hides a point
+KNOWN_WEIGHT = 0.25  # of a place that the source or the window already shows
+LEAST_NEWS = 0.02  # of the view: less that the window has lost is not worth a block
+LEAST_GAIN = 0.002  # of the view's weight, for one more latent
+NEARBY_LATENTS = 2.0  # another take's latents count up to double within about this many of the same moment
+
+
+class Latent(NamedTuple):
+    run: int
+    number: int
+
+
+class Sight(NamedTuple):
+    """What one camera for each latent sees of the scene."""
+
+    camera: Camera
+    nearness: Tensor  # [latents, h, w], NaN where the model must invent
+
+
+def _joined(sights: Sequence[Sight]) -> Sight:
+    c2w, lenses = (torch.cat([getattr(each.camera, name) for each in sights]) for name in ("c2w", "intrinsics"))
+    return Sight(Camera(c2w, lenses, sights[0].camera.size), torch.cat([each.nearness for each in sights]))
+
+
+def _sight(scene: Scene, path: Camera, device: torch.device | None, check: Callable[[], None]) -> Sight:
+    camera = path[::FRAMES_PER_LATENT].resized(within_area(path.size, PROBE_PIXELS))
+    camera = dataclasses.replace(camera, time=camera.time.round().clamp(0, len(scene) - 1))
+    maps = []
+    for picture in warp(scene, camera, False, device).pictures():
+        check()
+        maps.append(torch.where(picture.support > 0, 1 / picture.depth, torch.nan).cpu())
+    return Sight(camera, torch.cat(maps))
+
+
+def coverage(target: Sight, latent: int, others: Camera, blockers: Tensor, proxy: float) -> Tensor:
+    """[others, points]: how well each camera sees each point of one target view, from 0 to 1.
+
+    A point counts if it is in the frame and not behind `blockers`, and more the closer the two lines of sight are.
+    Where the target has no surface, the point is put at a multiple of `proxy` nearness, and nothing hides it.
+    """
+    camera = target.camera[[latent]]
+    x, y = (centres[::POINT_STRIDE] for centres in pixel_centres(camera.size))
+    known = target.nearness[latent, ::POINT_STRIDE, ::POINT_STRIDE]
+    turns = (torch.arange(len(y))[:, None] + torch.arange(len(x))) % len(PROXIES)
+    nearness = known.where(~known.isnan(), proxy * PROXIES[turns])
+    u, v, scale = transfer(transfer_matrix(camera, others, known.device)[..., None, None], x, y, nearness)
+    index, inside = pixel_index(u, v, scale, others.size)
+    hidden = blockers.flatten(1).gather(1, index.flatten(1)).view_as(u) > known * scale * HIDDEN
+    rays = lift(x, y, torch.ones(()), camera.intrinsics[0]) @ camera.c2w[0, :3, :3].T
+    theirs = rays + (camera.c2w[0, :3, 3] - others.c2w[:, :3, 3])[:, None, None] * nearness[..., None]
+    agreement = F.cosine_similarity(rays, theirs, dim=-1).clamp(min=0)
+    return (agreement * (inside & ~hidden)).flatten(1)
+
+
+def diverse_best(scores: Tensor, weights: Tensor, count: int) -> list[int]:
+    """Up to `count` rows of `scores` [candidates, points], each adding the most to what those before it cover."""
+    chosen: list[int] = []
+    covered = torch.zeros_like(weights)
+    while len(chosen) < min(count, len(scores)):
+        gain, best = ((scores - covered).clamp_(min=0) @ weights).max(0)
+        if gain < LEAST_GAIN * weights.sum():
+            break
+        chosen.append(int(best))
+        covered = covered.maximum(scores[best])
+    return chosen
+
+
+def plan_retrieval(
+    shot: Shot,
+    in_window: Callable[[int], Sequence[int]],
+    takes: Sequence[Camera],
+    count: int,
+    device: torch.device | None = None,
+    check: Callable[[], None] = lambda: None,
+) -> list[list[Latent]]:
+    """For each chunk, at most `count` latents. `in_window` gives those that the chunk at a latent sees anyway."""
+    own, *others = (_sight(shot.scene, path, device, check) for path in (shot.working, *takes))
+    everything, proxy = _joined([own, *others]), 1 / typical_depth(shot.scene)
+    blockers = erode(everything.nearness.nan_to_num(0), 1)  # the farthest nearby, so that a slope does not hide itself
+    latents = [Latent(run, n) for run, each in enumerate((own, *others), OWN) for n in range(len(each.camera))]
+    shared = list(range(len(own.camera), len(latents)))
+    plan: list[list[Latent]] = []
+    for start in range(0, len(own.camera), CHUNK):
+        check()
+        window = list(in_window(start))
+        rows = [*window, *sorted(set(range(start)) - set(window)), *shared]
+        if len(rows) == len(window):
+            plan.append([])
+            continue
+        numbers, parts = torch.tensor([latents[row].number for row in rows]), []
+        for latent in range(start, start + CHUNK):
+            seen = coverage(own, latent, everything.camera[rows], blockers[rows], proxy)
+            seen[start:] *= 1 + (-(numbers[start:, None] - latent).abs() / NEARBY_LATENTS).exp()
+            parts.append(seen)
+        scores = torch.cat(parts, dim=1)
+        held = F.pad(scores[: len(window)], (0, 0, 0, 1)).amax(0)
+        evicted = F.pad(scores[len(window) : start], (0, 0, 0, 1)).amax(0)
+        lost = evicted > 2 * held
+        first = len(window) if lost.float().mean() >= LEAST_NEWS else start
+        invented = own.nearness[start : start + CHUNK, ::POINT_STRIDE, ::POINT_STRIDE].isnan().flatten()
+        weights = torch.where(invented, 1, KNOWN_WEIGHT) * torch.where(lost | (held == 0), 1, KNOWN_WEIGHT)
+        plan.append(sorted(latents[rows[first + row]] for row in diverse_best(scores[first:], weights, count)))
+    return plan

@@ -1,0 +1,66 @@
+"""Generated latents that are read again (paper 3.4), from this run or from other takes (paper 4.4)."""
+
+import functools
+import itertools
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+
+from ..camera.camera import Camera
+from ..evidence.blocks import DEFAULT_STEPS
+from ..evidence.retrieval import OWN, Latent, plan_retrieval
+from ..grid import CHUNK
+from ..scene.shot import Shot
+from .take import Take
+from .window import Window
+
+DEFAULT_LATENTS = CHUNK  # K: one more block the size of the warp's
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    reads: Sequence[Sequence[Latent]]  # for each chunk
+    takes: Sequence[Take] = ()  # the runs that `reads` counts from 0
+    strength: float = 1.0  # multiplies the EWA strength
+    steps: frozenset[int] = DEFAULT_STEPS  # at which the block is attached
+    made_for: Camera | None = None  # the working camera of its shot
+
+    def require_fit(self, window: Window, chunks: int) -> None:
+        if len(self.reads) != chunks:
+            raise ValueError(f"The history was planned for {len(self.reads)} chunks, and the shot has {chunks}.")
+        for chunk, latents in enumerate(self.reads):
+            for run, number in latents:
+                if not 0 <= number < (chunk * window.chunk if run == OWN else len(self.takes[run].camera)):
+                    raise ValueError(f"Chunk {chunk} cannot read latent {number}, which has not been made.")
+
+    @functools.cached_property
+    def last_reads(self) -> dict[Latent, int]:
+        """The chunk after which each latent is no longer needed."""
+        return {latent: chunk for chunk, latents in enumerate(self.reads) for latent in latents}
+
+    def most_held(self, window: Window) -> int:
+        """The most latents archived at once. Other takes' are there from the start."""
+        change = Counter[int]()
+        for (run, number), last in self.last_reads.items():
+            change[number // window.chunk + 1 if run == OWN else 0] += 1
+            change[last + 1] -= 1
+        return max(itertools.accumulate(change[chunk] for chunk in sorted(change)), default=0)
+
+
+def plan_history(
+    shot: Shot,
+    takes: Sequence[Take] = (),
+    latents: int = DEFAULT_LATENTS,
+    strength: float = 1.0,
+    steps: frozenset[int] = DEFAULT_STEPS,
+    device: torch.device | None = None,
+    check: Callable[[], None] = lambda: None,
+) -> History:
+    """Decide what each chunk of `shot` reads, at most `latents` of them. Takes must share the shot's world frame."""
+    for take in takes:
+        take.require_size(shot.working)
+    paths = [take.path for take in takes]
+    reads = plan_retrieval(shot, Window().sees, paths, latents if steps else 0, device, check)
+    return History(reads, tuple(takes), strength, steps, shot.working)

@@ -1,0 +1,88 @@
+"""A take as one safetensors file."""
+
+import dataclasses
+import json
+import math
+from pathlib import Path
+
+import safetensors
+import safetensors.torch
+import torch
+
+from ..backbone.config import Config
+from ..backbone.identity import Identity
+from ..camera.camera import Camera
+from ..camera.steps import CameraSteps
+from ..whole_files import written_whole
+from .take import Take
+
+KEY = "world_in_world_take"  # in the file's metadata: the settings, as JSON
+VERSION = 1
+SUFFIX = ".take.safetensors"
+LARGEST_FILE = 2**33
+
+
+def save_take(take: Take, path: Path) -> None:
+    texts = {id(prompt): prompt for prompt in take.prompts}
+    tensors = {
+        "latents": take.latents,
+        "image": take.image,
+        "steps": take.camera.steps,
+        "step_intrinsics": take.camera.intrinsics,
+        "c2w": take.path.c2w,
+        "intrinsics": take.path.intrinsics,
+        "time": take.path.time,
+        "model_mark": take.model.mark,
+        **{f"prompt_{number}": text for number, text in enumerate(texts.values())},
+    }
+    settings = {
+        "version": VERSION,
+        "rho": take.camera.rho,
+        "prompts": [list(texts).index(id(prompt)) for prompt in take.prompts],
+        "lead_in": take.delivered.start,
+        "frames": len(take.delivered),
+        "model": dataclasses.asdict(take.model.config),
+    }
+    owned = {
+        name: tensor.float().cpu().clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()
+    }
+    with written_whole(path) as partial:
+        partial.write_bytes(safetensors.torch.save(owned, {KEY: json.dumps(settings)}))
+
+
+def _read(path: Path) -> Take:
+    if path.stat().st_size > LARGEST_FILE:
+        raise ValueError(f"it is over {LARGEST_FILE >> 30} GiB")
+    with safetensors.safe_open(path, framework="pt") as file:
+        if KEY not in (file.metadata() or {}):
+            raise ValueError("it was not written by Save Take")
+        settings, names = json.loads(file.metadata()[KEY]), file.keys()
+        if settings["version"] != VERSION:
+            raise ValueError(f"it has format version {settings['version']}, and this pack reads {VERSION}. Update it")
+        tensors = {name: file.get_tensor(name).float().clone() for name in names}  # so that the file is let go
+    rho, lead_in = float(settings["rho"]), settings["lead_in"]
+    if not 0 <= rho < math.inf or not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise ValueError("it holds numbers that are not finite")
+    size = tensors["image"].shape[1], tensors["image"].shape[0]
+    return Take(
+        tensors["latents"],
+        tensors["image"],
+        [tensors[f"prompt_{number}"] for number in settings["prompts"]],
+        CameraSteps(tensors["steps"], tensors["step_intrinsics"], size, rho),
+        Camera(tensors["c2w"], tensors["intrinsics"], size, tensors["time"]),
+        range(lead_in, lead_in + settings["frames"]),
+        Identity(Config(**settings["model"]), tensors["model_mark"]),
+    )
+
+
+def load_take(path: Path, model: Identity | None = None) -> Take:
+    """With `model`, a take that another model made is refused."""
+    try:
+        take = _read(path)
+    except ValueError as error:
+        raise ValueError(f"{path.name} cannot be read as a take: {str(error).rstrip('.')}.") from error
+    except (safetensors.SafetensorError, LookupError, TypeError, OSError, ArithmeticError) as error:
+        raise ValueError(f"{path.name} is missing, cut short or damaged ({error!r}).") from error
+    if model:
+        take.require_model(model)
+    return take
