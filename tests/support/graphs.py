@@ -47,7 +47,7 @@ def render(server, graph, draft=False, report=lambda kind, data: None):
 def shorten(graph, schemas, seconds=0.5):
     """Trim the loaded clip."""
     loaded = [key(graph, "LoadVideo"), 0]
-    users = [node["inputs"] for node in graph.values() if node["inputs"].get("video") == loaded]
+    users = [node["inputs"] for node in graph.values() if loaded in node["inputs"].values()]
     trimmed = add(graph, schemas, "Video Slice", video=loaded, duration=seconds)
     for each in users:
-        each["video"] = trimmed
+        each |= {name: trimmed for name, value in each.items() if value == loaded}

@@ -14,10 +14,11 @@ from torch import Tensor
 from wiw_core import Scene
 from wiw_core.images import as_bytes
 from wiw_core.scene.playback import Audio, Playback
-from wiw_core.scene.sample import EDITED_FRAME, FOLDER, WHITE_DEPTH
+from wiw_core.scene.sample import BODY, DRIVER, EDITED_FRAME, FOLDER, WHITE_DEPTH
 from wiw_core.scene.video_writer import write_video
 
 from . import courtyard
+from .rig import figure_glb, robot_rig
 
 SAMPLE_RATE = 44100
 
@@ -54,6 +55,12 @@ def write_edited_frame(scene: Scene) -> None:
     Image.fromarray(as_bytes(edited).numpy()).save(EDITED_FRAME, quality=95, subsampling=0)
 
 
+def write_bodies() -> None:
+    frames = range(courtyard.FRAMES)
+    BODY.write_bytes(figure_glb(robot_rig(frames), courtyard.FRAME_RATE, courtyard.source_camera()))
+    DRIVER.write_bytes(figure_glb(robot_rig(frames, dancing=True), courtyard.FRAME_RATE))
+
+
 def main() -> None:
     scene = courtyard.film(courtyard.source_camera())
     assert isinstance(scene.frames, Tensor) and scene.mask is not None
@@ -61,6 +68,7 @@ def main() -> None:
     write_lossless(FOLDER / "inverse_depth.mkv", WHITE_DEPTH / scene.depth)
     write_lossless(FOLDER / "mask.mkv", scene.mask.float())
     write_edited_frame(scene)
+    write_bodies()
     cameras = {"intrinsics": scene.camera.intrinsics[0].tolist(), "c2w": scene.camera.c2w.tolist()}
     (FOLDER / "cameras.json").write_text(json.dumps(cameras) + "\n", encoding="utf-8")
 

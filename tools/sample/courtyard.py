@@ -92,14 +92,16 @@ def scenery() -> list[Shape]:
     return shapes
 
 
-def robot(seconds: float) -> list[Shape]:
+def robot(seconds: float, dancing: bool = False) -> list[Shape]:
+    """Walking, or hopping on the spot with its arms in the air."""
     beat = math.pi * STEPS_PER_SECOND * seconds
-    x, z, lift = -0.75 + 0.5 * seconds, 4.3, 0.025 * math.cos(2 * beat)
+    hop = 0.2 * math.sin(beat / 2) ** 2 * dancing
+    x, z, lift = -0.75 + 0.5 * seconds * (not dancing), 4.3, 0.025 * math.cos(2 * beat)
     shell, dark = _mottled((0.9, 0.88, 0.82), (1, 1, 0.96), 8), _mottled((0.05, 0.07, 0.1), (0.1, 0.13, 0.18), 8)
     limb, orange = _striped((0.2, 0.25, 0.3), (0.6, 0.66, 0.7), 70), _mottled((0.95, 0.45, 0.1), (1, 0.65, 0.2), 10)
 
     def at(right: float, height: float, back: float = 0.0) -> Point:
-        return x + right, -height - lift, z + back
+        return x + right, -height - lift - hop, z + back
 
     parts: list[Shape] = [
         Capsule(at(0, 0.72), at(0, 0.95), 0.27, _striped((0.05, 0.55, 0.6), (0.95, 0.95, 0.88), 40)),
@@ -113,6 +115,9 @@ def robot(seconds: float) -> list[Shape]:
         swing = side * math.sin(beat)
         foot = at(0.22 * swing, 0.09 - lift + 0.06 * max(0, side * math.cos(beat)), 0.12 * side)
         hand = at(-0.26 * swing, 0.64 + 0.06 * swing**2, 0.36 * side)
+        if dancing:
+            raised = 1.9 + 0.9 * math.sin(beat / 2)
+            hand = at(0.42 * side * math.sin(raised), 1.05 - 0.42 * math.cos(raised), 0.42 * side)
         parts += [
             Capsule(at(0, 0.55, 0.12 * side), foot, 0.06, limb),
             Capsule(foot, (foot[0] + 0.11, foot[1], foot[2]), 0.09, orange),

@@ -1,11 +1,14 @@
 """A z-buffer for small rectangles, in plain torch."""
 
+import itertools
+
 import torch
 from torch import Tensor
 
 from ..grid import Size
 
 NOTHING = -1
+MOST_FRAGMENTS = 2**21  # made at once
 YIELDING = 0.97  # scales the nearness of what only hides things, so that it loses to a surface at its own depth
 
 
@@ -14,6 +17,12 @@ def runs(counts: Tensor) -> tuple[Tensor, Tensor]:
     owner = torch.repeat_interleave(counts)
     starts = counts.cumsum(0, dtype=torch.int32).sub_(counts)
     return owner, torch.arange(len(owner), device=counts.device, dtype=torch.int32).sub_(starts.index_select(0, owner))
+
+
+def in_batches(counts: Tensor) -> list[slice]:
+    """Consecutive parts of `counts` that each add up to about MOST_FRAGMENTS at most."""
+    sizes = (counts.cumsum(0) // MOST_FRAGMENTS).unique_consecutive(return_counts=True)[1]
+    return [slice(*ends) for ends in itertools.pairwise([0, *sizes.cumsum(0).tolist()])]
 
 
 def _covered(centre: Tensor, reach: Tensor, length: int) -> tuple[Tensor, Tensor]:

@@ -1,0 +1,48 @@
+"""Posed bodies and Gaussian avatars from other programs."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from ...scene.scene import Scene
+from ..gaussians import Gaussians
+from ..people import Bodies
+from .gltf import read_gltf_body
+from .ply import read_ply
+from .smplx import read_smplx
+
+GLTF_SUFFIXES = (".glb", ".gltf")
+LARGEST_FILE = 2**30
+
+
+@contextlib.contextmanager
+def _reading(path: Path, what: str) -> Iterator[None]:
+    try:
+        if not path.exists():
+            raise ValueError("it does not exist")
+        if path.stat().st_size > LARGEST_FILE:
+            raise ValueError(f"it is over {LARGEST_FILE >> 30} GiB")
+        yield
+    except ValueError as error:
+        raise ValueError(f"{path.name} cannot be read as {what}: {str(error).rstrip('.')}.") from error
+
+
+def read_body(
+    path: Path,
+    scene: Scene,
+    smplx_model: Path | None = None,
+    use_camera: bool = True,
+    check: Callable[[], None] = lambda: None,
+) -> Bodies:
+    """An animated glTF, sampled at `scene`'s frame times, or a folder of SMPL-X parameters with their model file."""
+    with _reading(path, "a body"):
+        if path.suffix.lower() in GLTF_SUFFIXES and path.is_file():
+            return read_gltf_body(path, scene, use_camera, check)
+        if not path.is_dir() and path.suffix.lower() != ".json":
+            raise ValueError("it is neither glTF nor a folder of SMPL-X .json files")
+        return read_smplx(path, smplx_model, check)
+
+
+def read_gaussians(path: Path) -> Gaussians:
+    with _reading(path, "a Gaussian avatar"):
+        return read_ply(path)

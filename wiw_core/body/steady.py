@@ -1,0 +1,40 @@
+"""Take the jitter out of what is measured in each frame, and keep the motion."""
+
+import itertools
+import math
+
+import numpy as np
+import torch
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+from torch import Tensor
+
+from ..scene.scene import Scene
+
+
+def _smoothed(values: np.ndarray, weights: np.ndarray, period: float, order: int) -> np.ndarray:
+    """Whittaker's smoother, which bridges gaps, refitted with less weight on frames that stray."""
+    change = sparse.eye_array(len(values), format="csr")
+    for _ in range(order):
+        change = change[1:] - change[:-1]
+    stiffness, trust = (period / (2 * math.pi)) ** (2 * order) * (change.T @ change), weights
+    for _ in range(3):
+        smooth = spsolve((sparse.diags_array(trust) + stiffness).tocsc(), trust[:, None] * values).reshape(values.shape)
+        miss = np.linalg.norm(smooth - values, axis=1)
+        trust = weights / (1 + (miss / (4 * np.median(miss) + 1e-12)) ** 2)
+    return smooth
+
+
+def steadied(values: Tensor, scene: Scene, seconds: float, moving: bool = True) -> Tensor:
+    """`values` [T, C], with NaN rows where nothing was measured, without swings shorter than about `seconds`.
+
+    Cuts are kept and, if `moving`, so is a steady speed.
+    """
+    given, known = values.double().numpy(), values.isfinite().all(1).numpy()
+    parts, period = [], seconds * float(scene.playback.frame_rate)
+    for start, stop in itertools.pairwise((0, *(cut for cut in scene.breaks if cut < len(values)), len(values))):
+        frames = np.arange(start, stop)
+        measured = frames[known[frames]] if known[frames].any() else np.flatnonzero(known)
+        part = np.column_stack([np.interp(frames, measured, column) for column in given[measured].T])
+        parts.append(_smoothed(part, known[frames] + 1e-3, period, 1 + moving) if len(frames) > 2 else part)
+    return torch.from_numpy(np.concatenate(parts)).float()
