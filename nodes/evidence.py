@@ -12,7 +12,17 @@ from ..wiw_core.grid import latent_of
 from ..wiw_core.render.preview import trust_map
 from ..wiw_core.scene.shot import Shot
 from . import host
-from .sockets import CATEGORY, CORRESPONDENCES, EVIDENCE, VIEW, parse_steps, shot_input, steps_input, vae_input
+from .sockets import (
+    CATEGORY,
+    CORRESPONDENCES,
+    EVIDENCE,
+    parse_steps,
+    shot_input,
+    steps_input,
+    strength_input,
+    vae_input,
+    view_input,
+)
 
 
 def _codec(vae: Any, shot: Shot) -> host.Codec:
@@ -29,17 +39,10 @@ class EncodeEvidence(io.ComfyNode):
             description="Encode a view and weigh its tokens. The Sampler turns this into keys and values.",
             search_aliases=["kv cache encoder", "vae encode"],
             inputs=[
-                VIEW.Input("view", tooltip="From Warp."),
+                view_input(),
                 shot_input(),
                 vae_input(),
-                io.Float.Input(
-                    "strength",
-                    default=1,
-                    min=0,
-                    max=10,
-                    step=0.05,
-                    tooltip="Multiplies the Attention Patcher's EWA strength for this evidence alone.",
-                ),
+                strength_input(),
                 steps_input(
                     "steps", "Which of the four steps, 0 to 3, read it. Leaving out the last lets the model clean up."
                 ),
@@ -82,7 +85,7 @@ class PreviewEvidence(io.ComfyNode):
             "green fully, amber half, and red not at all, so the model invents it.",
             search_aliases=["token weights", "support", "coverage"],
             inputs=[
-                VIEW.Input("view", tooltip="From Warp."),
+                view_input(),
                 io.Int.Input("moments", default=6, min=1, max=256, tooltip="How many moments to show, evenly spaced."),
             ],
             outputs=[io.Image.Output(display_name="images", tooltip="The pictures shown.")],

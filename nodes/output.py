@@ -4,11 +4,13 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ..wiw_core import warp
+from ..wiw_core.body.avatar_view import draft_with
+from ..wiw_core.body.people import Avatar
 from ..wiw_core.render.fill import filled
 from ..wiw_core.render.finish import finish
 from ..wiw_core.scene.shot import Shot
 from . import host
-from .sockets import CATEGORY, shot_input, whole_clip_input
+from .sockets import AVATAR, CATEGORY, shot_input, whole_clip_input
 
 
 def _video_output() -> io.Output:
@@ -28,13 +30,18 @@ class Draft(io.ComfyNode):
             category=CATEGORY,
             description="Block a move in seconds: the warp with its holes filled from behind, and no generative model.",
             search_aliases=["previs", "preview move", "playblast"],
-            inputs=[shot_input(), whole_clip_input()],
+            inputs=[
+                shot_input(),
+                whole_clip_input(),
+                AVATAR.Input("avatar", optional=True, tooltip="Drawn where the warp lacks its people."),
+            ],
             outputs=[_video_output()],
         )
 
     @classmethod
-    def execute(cls, shot: Shot, whole_clip: bool) -> io.NodeOutput:
-        frames = map(filled, warp(shot.scene, shot.camera, whole_clip, host.device()).pictures())
+    def execute(cls, shot: Shot, whole_clip: bool, avatar: Avatar | None = None) -> io.NodeOutput:
+        view = warp(shot.scene, shot.camera, whole_clip, host.device(), hold=True)
+        frames = draft_with(avatar, shot.scene, view) if avatar else map(filled, view.pictures())
         return io.NodeOutput(host.to_video(frames, len(shot.camera), shot.playback))
 
 

@@ -1,7 +1,9 @@
 """Generate the shot."""
 
+import dataclasses
 import functools
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,29 +13,82 @@ from torch import Tensor
 from ..wiw_core.backbone.conditioning import image_condition
 from ..wiw_core.evidence.blocks import Evidence
 from ..wiw_core.grid import STEPS
-from ..wiw_core.sampling.job import DEFAULT_SHIFT, PLAIN, Take
+from ..wiw_core.sampling.history import History
+from ..wiw_core.sampling.job import DEFAULT_SHIFT, PLAIN, Job
 from ..wiw_core.sampling.kernels import best_kernel
-from ..wiw_core.sampling.plan import make_plan
+from ..wiw_core.sampling.plan import Plan, make_plan
 from ..wiw_core.sampling.regions import demand_of
+from ..wiw_core.sampling.resume import Journal, digest
 from ..wiw_core.sampling.rollout import rollout
 from ..wiw_core.sampling.shot_job import shot_job
+from ..wiw_core.sampling.take import Kept, Take
 from ..wiw_core.scene.shot import Shot
+from ..wiw_core.whole_files import require_space
 from . import host
 from .model import GUIDANCE, require_lingbot
 from .prompts import read_prompts
-from .sockets import CATEGORY, EVIDENCE, TAKE, shot_input, vae_input
+from .sockets import CATEGORY, EVIDENCE, HISTORY, KEPT, TAKE, shot_input, vae_input
 
 EXACT, SAGE, EIGHT_BIT = "exact", "SageAttention", "8-bit"
 
-# shot → VAE → the encoded first image, so that a new seed or prompt does not encode it again.
-_conditions: weakref.WeakKeyDictionary[Shot, weakref.WeakKeyDictionary[Any, Tensor]] = weakref.WeakKeyDictionary()
+# shot or take → VAE → its encoded first image, so that a new seed or prompt does not encode it again.
+_conditions = weakref.WeakKeyDictionary[Shot | Take, weakref.WeakKeyDictionary[Any, Tensor]]()
 
 
-def _condition(shot: Shot, vae: Any) -> Tensor:
-    known = _conditions.setdefault(shot, weakref.WeakKeyDictionary())
+def _condition(owner: Shot | Take, vae: Any) -> Tensor:
+    known, steps = (
+        _conditions.setdefault(owner, weakref.WeakKeyDictionary()),
+        owner.steps if isinstance(owner, Shot) else owner.camera,
+    )
     if vae not in known:
-        known[vae] = image_condition(shot.image, len(shot.steps), host.Codec(vae, shot.working.size).encode)
+        known[vae] = image_condition(owner.image, len(steps), host.Codec(vae, steps.size).encode)
     return known[vae]
+
+
+def _planner(model: Any, job: Job, packed: bool) -> Callable[..., Plan]:
+    transformer, memory = model.model.diffusion_model, host.free_memory(model.load_device)
+    sizes = transformer.config, transformer.compute_dtype, demand_of(job), model.model.weights
+    return functools.partial(make_plan, *sizes, memory, packed)
+
+
+def _generate(
+    model: Any, shot: Shot, vae: Any, job: Job, sage: bool, packed: bool, node: str
+) -> tuple[Tensor, Journal, str]:
+    """The job's latents, going on from where an earlier try at it stopped. Discard the journal once they are safe."""
+    transformer, device, cache = model.model.diffusion_model, model.load_device, host.cache_folder()
+    best_kernel(device, transformer.compute_dtype, transformer.config.head_size, False, sage)
+    planned = _planner(model, job, packed)
+    plan = planned()
+    if plan.spilled:
+        require_space(cache, plan.spilled, "The history")
+    host.show_text(report := str(plan), node)
+
+    condition = _condition(shot, vae)
+    take_conditions = [_condition(take, vae) for take in (job.history.takes if job.history else ())]
+    journal = Journal(cache, digest(job, condition, take_conditions, host.model_state(model), sage, packed))
+    if finished := journal.finished(len(job.kept)):
+        job = dataclasses.replace(job, kept=[*job.kept, *finished])
+        host.show_text(report := f"{report}\nResumed after chunk {len(job.kept)} of {len(job.prompts)}", node)
+    left = len(job.prompts) - len(job.kept)
+    if left > 0 and (held := host.load_onto_device(model, plan.reserved)) > plan.weights_on_device:
+        plan = planned(held=held)  # some host settings keep more weights on the device than they were asked to
+    progress = host.Progress(max(1, left * STEPS))
+    chunks = rollout(
+        transformer,
+        job,
+        condition,
+        device,
+        dataclasses.replace(plan.placement, spill_folder=cache),
+        take_conditions=take_conditions,
+        sage=sage,
+        check=host.check_cancelled,
+        on_step=lambda clean: progress.advance(preview=host.latent_preview(clean[:, -1])),
+    )
+    try:
+        return torch.cat(list(journal.recording(chunks, len(job.kept))), dim=1), journal, report
+    finally:
+        chunks.close()
+        host.release_memory()
 
 
 class Sampler(io.ComfyNode):
@@ -89,10 +144,12 @@ class Sampler(io.ComfyNode):
                 io.Autogrow.Input(
                     "evidence", io.Autogrow.TemplatePrefix(evidence, "evidence", min=0, max=16), optional=True
                 ),
+                HISTORY.Input("history", optional=True, tooltip="From History Bank."),
+                KEPT.Input("keep", optional=True, tooltip="From Continue Take: the part that is already good."),
             ],
             hidden=[io.Hidden.unique_id],
             outputs=[
-                TAKE.Output(display_name="take", tooltip="The latents and all that conditioned them."),
+                TAKE.Output(display_name="take", tooltip="For Save Take, Continue Take or History Bank."),
                 io.Image.Output(display_name="frames", tooltip="At the working size. Finish restores the source's."),
             ],
         )
@@ -110,44 +167,21 @@ class Sampler(io.ComfyNode):
         kv_cache: str,
         scene_prompt: list[Any] | None = None,
         evidence: dict[str, Evidence | None] | None = None,
+        history: History | None = None,
+        keep: Kept | None = None,
     ) -> io.NodeOutput:
         require_lingbot(model)
-        transformer = model.model.diffusion_model
-        texts, timed = read_prompts([prompt, scene_prompt], shot, transformer.config.text_width)
+        identity = model.model.identity
+        for take in (*(history.takes if history else ()), *([keep.take] if keep else ())):
+            take.require_model(identity)
+        texts, timed = read_prompts([prompt, scene_prompt], shot, identity.config.text_width)
         blocks = [block for block in (evidence or {}).values() if block is not None]
-        job = shot_job(shot, texts, seed, blocks, model.get_attachment(GUIDANCE) or PLAIN, shift, timed)
-        codec, device, sage = host.Codec(vae, shot.working.size), model.load_device, attention == SAGE
-        best_kernel(device, transformer.compute_dtype, transformer.config.head_size, False, sage)
-        planned = functools.partial(
-            make_plan,
-            transformer.config,
-            transformer.compute_dtype,
-            demand_of(job),
-            model.model.weights,
-            host.free_memory(device),
-            packed=kv_cache == EIGHT_BIT,
+        guidance, codec = model.get_attachment(GUIDANCE) or PLAIN, host.Codec(vae, shot.working.size)
+        job = shot_job(shot, texts, seed, blocks, guidance, shift, timed, history, keep)
+        latents, journal, report = _generate(
+            model, shot, vae, job, attention == SAGE, kv_cache == EIGHT_BIT, cls.hidden.unique_id
         )
-        plan = planned()
-        host.show_text(str(plan), cls.hidden.unique_id)
-
-        condition = _condition(shot, vae)
-        if (held := host.load_onto_device(model, plan.reserved)) > plan.weights_on_device:
-            plan = planned(held=held)  # some host settings keep more weights on the device than they were asked to
-        progress = host.Progress(len(job.prompts) * STEPS)
-        chunks = rollout(
-            transformer,
-            job,
-            condition,
-            device,
-            plan.placement,
-            sage=sage,
-            check=host.check_cancelled,
-            on_step=lambda clean: progress.advance(preview=host.latent_preview(clean[:, -1])),
-        )
-        try:
-            take = Take(torch.cat(list(chunks), dim=1), shot.image, job.prompts, job.camera)
-        finally:
-            chunks.close()
-            host.release_memory()
-        frames = shot.deliver(host.Progress(shot.delivered.stop).counting(codec.decode(take.latents)))
-        return io.NodeOutput(take, frames, ui=ui.PreviewText(str(plan)))
+        frames = shot.deliver(host.Progress(shot.delivered.stop).counting(codec.decode(latents)))
+        journal.discard()
+        take = Take(latents, shot.image, job.prompts, job.camera, shot.working, shot.delivered, identity)
+        return io.NodeOutput(take, frames, ui=ui.PreviewText(report))

@@ -5,9 +5,11 @@ from comfy_api.latest import io
 
 from ..wiw_core import Camera, Scene, View, warp
 from ..wiw_core.grid import WORKING_PIXELS
+from ..wiw_core.render.source import source_view
+from ..wiw_core.sampling.take import Take
 from ..wiw_core.scene.shot import Shot, set_up_shot
 from . import host
-from .sockets import CAMERA, CATEGORY, SHOT, VIEW, scene_input, shot_input, whole_clip_input
+from .sockets import CAMERA, CATEGORY, SHOT, TAKE, VIEW, scene_input, shot_input, view_input, whole_clip_input
 
 
 class SetUpShot(io.ComfyNode):
@@ -32,13 +34,22 @@ class SetUpShot(io.ComfyNode):
                     "as the authors run it. Less needs less memory.",
                 ),
                 CAMERA.Input("camera", optional=True, tooltip="The new camera. By default, the source's own."),
+                TAKE.Input(
+                    "take",
+                    optional=True,
+                    tooltip="A take to continue or share. The shot gets its working size and lead-in.",
+                ),
             ],
             outputs=[SHOT.Output(display_name="shot", tooltip="For every node after this one.")],
         )
 
     @classmethod
-    def execute(cls, scene: Scene, megapixels: float, camera: Camera | None = None) -> io.NodeOutput:
-        return io.NodeOutput(set_up_shot(scene, camera or scene.camera, round(megapixels * 1e6)))
+    def execute(
+        cls, scene: Scene, megapixels: float, camera: Camera | None = None, take: Take | None = None
+    ) -> io.NodeOutput:
+        camera = camera or scene.camera
+        size, lead_in = (take.path.size, take.lead_in_for(camera)) if take else (None, None)
+        return io.NodeOutput(set_up_shot(scene, camera, round(megapixels * 1e6), size, lead_in))
 
 
 class Warp(io.ComfyNode):
@@ -59,6 +70,26 @@ class Warp(io.ComfyNode):
         return io.NodeOutput(warp(shot.scene, shot.working, whole_clip, host.device()))
 
 
+class SourceView(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="WiWSourceView",
+            display_name="Source View",
+            category=CATEGORY,
+            description="The clip itself, not warped and with its own cameras, as one more block of evidence.",
+            search_aliases=["source anchors", "reference video"],
+            inputs=[shot_input()],
+            outputs=[
+                VIEW.Output(display_name="view", tooltip="For Encode Evidence. Strength 0 is the paper's reading.")
+            ],
+        )
+
+    @classmethod
+    def execute(cls, shot: Shot) -> io.NodeOutput:
+        return io.NodeOutput(source_view(shot, host.device()))
+
+
 class GetViewFrames(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
@@ -68,7 +99,7 @@ class GetViewFrames(io.ComfyNode):
             category=CATEGORY,
             description="A view's delivered frames as ordinary images and masks, at the working size.",
             search_aliases=["warp to images", "hole mask"],
-            inputs=[VIEW.Input("view", tooltip="From Warp."), shot_input()],
+            inputs=[view_input(), shot_input()],
             outputs=[
                 io.Image.Output(display_name="images", tooltip="Black where there is no evidence."),
                 io.Mask.Output(display_name="support", tooltip="From 0 (no evidence) to 1."),
@@ -78,7 +109,7 @@ class GetViewFrames(io.ComfyNode):
 
     @classmethod
     def execute(cls, view: View, shot: Shot) -> io.NodeOutput:
-        shot.require_camera(view.camera, "The view")
+        shot.require_camera(view.made_for or view.camera, "The view")
         progress, parts = host.Progress(len(shot.delivered)), []
         for rgb, support, depth in view.pictures(shot.delivered):
             parts.append((rgb.cpu(), support.cpu(), torch.where(support > 0, 1 / depth, 0).cpu()))

@@ -8,10 +8,15 @@ from ..wiw_core.grid import STEPS
 
 CATEGORY = "World in World"
 
+AVATAR = io.Custom("WIW_AVATAR")
+BODY = io.Custom("WIW_BODY")  # Bodies
 CAMERA = io.Custom("WIW_CAMERA")
 CORRESPONDENCES = io.Custom("WIW_CORRESPONDENCES")
 DEPTH = io.Custom("WIW_DEPTH")  # DepthMaps
 EVIDENCE = io.Custom("WIW_EVIDENCE")
+GAUSSIANS = io.Custom("WIW_GAUSSIANS")
+HISTORY = io.Custom("WIW_HISTORY")
+KEPT = io.Custom("WIW_KEPT")
 SCENE = io.Custom("WIW_SCENE")
 SHOT = io.Custom("WIW_SHOT")
 TAKE = io.Custom("WIW_TAKE")
@@ -20,6 +25,7 @@ VIEW = io.Custom("WIW_VIEW")
 # ComfyUI's own
 DA3_MODEL = io.Custom("DA3_MODEL")
 DA3_GEOMETRY = io.Custom("DA3_GEOMETRY")
+MHR_POSE_DATA = io.Custom("MHR_POSE_DATA")
 MOGE_GEOMETRY = io.Custom("MOGE_GEOMETRY")
 
 
@@ -38,6 +44,15 @@ def vae_input() -> io.Input:
 def whole_clip_input() -> io.Input:
     tooltip = "Take background that a frame hides from the frames that saw it."
     return io.Boolean.Input("whole_clip", default=True, advanced=True, tooltip=tooltip)
+
+
+def strength_input() -> io.Input:
+    tooltip = "Multiplies the Attention Patcher's EWA strength for this evidence alone."
+    return io.Float.Input("strength", default=1, min=0, max=10, step=0.05, tooltip=tooltip)
+
+
+def view_input() -> io.Input:
+    return VIEW.Input("view", tooltip="From Warp, Render Avatar, View From Render or Source View.")
 
 
 def steps_input(name: str, tooltip: str) -> io.Input:

@@ -2,6 +2,8 @@
 
 from .depth import estimate_geometry, read_geometry
 from .files import (
+    add_model_folders,
+    cache_folder,
     checkpoint_names,
     checkpoint_path,
     fingerprint,
@@ -9,11 +11,15 @@ from .files import (
     input_path,
     offer_input,
     output_stem,
+    saved_names,
+    saved_path,
     serve_under_a_plain_name,
+    smplx_names,
+    smplx_path,
     temp_path,
 )
 from .memory import free_memory, release_memory
-from .model import LingBot, load_lingbot, load_onto_device
+from .model import LingBot, load_lingbot, load_onto_device, model_state
 from .runtime import Progress, check_cancelled, device, require_version, show_text
 from .vae import Codec, latent_preview
 from .video import to_footage, to_video
@@ -22,6 +28,8 @@ __all__ = [
     "Codec",
     "LingBot",
     "Progress",
+    "add_model_folders",
+    "cache_folder",
     "check_cancelled",
     "checkpoint_names",
     "checkpoint_path",
@@ -34,13 +42,18 @@ __all__ = [
     "latent_preview",
     "load_lingbot",
     "load_onto_device",
+    "model_state",
     "offer_input",
     "output_stem",
     "read_geometry",
     "release_memory",
     "require_version",
+    "saved_names",
+    "saved_path",
     "serve_under_a_plain_name",
     "show_text",
+    "smplx_names",
+    "smplx_path",
     "temp_path",
     "to_footage",
     "to_video",

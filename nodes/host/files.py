@@ -10,8 +10,10 @@ from pathlib import Path, PureWindowsPath
 import folder_paths
 
 from ...wiw_core.backbone.files import find_checkpoints
+from ...wiw_core.whole_files import written_whole
 
-MODEL_FOLDER = "diffusion_models"
+MODEL_FOLDER, SMPLX_FOLDER = "diffusion_models", "smplx"
+IN_OUTPUT = " [output]"  # the host's own mark
 
 
 def _inside(root: Path, name: str) -> Path:
@@ -39,28 +41,56 @@ def input_names(suffixes: Collection[str], sequence_suffixes: Collection[str] = 
     )
 
 
+def saved_names(ending: str) -> list[str]:
+    """Files in the output folder, marked as such, and then in the input folder."""
+    return [
+        Path(file).as_posix() + mark
+        for root, mark in ((folder_paths.get_output_directory(), IN_OUTPUT), (folder_paths.get_input_directory(), ""))
+        for file in sorted(folder_paths.recursive_search(root, excluded_dir_names=[".git"])[0])
+        if file.lower().endswith(ending)
+    ]
+
+
+def saved_path(name: str) -> Path:
+    if name.endswith(IN_OUTPUT):
+        return _inside(Path(folder_paths.get_output_directory()), name.removesuffix(IN_OUTPUT))
+    return input_path(name)
+
+
 def offer_input(file: Path, name: str) -> None:
     """Put a file where Load Video can list it, unless one of that name is there. A read-only folder goes without."""
     with contextlib.suppress(OSError):
         if not (target := input_path(name)).exists():
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, target.with_suffix(".part"))
-            target.with_suffix(".part").replace(target)
+            with written_whole(target) as partial:
+                shutil.copyfile(file, partial)
 
 
-def _model_roots() -> list[Path]:
-    return [root for root in map(Path, folder_paths.get_folder_paths(MODEL_FOLDER)) if root.is_dir()]
+def _model_roots(folder: str = MODEL_FOLDER) -> list[Path]:
+    return [root for root in map(Path, folder_paths.get_folder_paths(folder)) if root.is_dir()]
+
+
+def add_model_folders() -> None:
+    folder_paths.add_model_folder_path(SMPLX_FOLDER, str(Path(folder_paths.models_dir) / SMPLX_FOLDER))
+
+
+def smplx_names() -> list[str]:
+    roots = _model_roots(SMPLX_FOLDER)
+    return sorted({path.relative_to(root).as_posix() for root in roots for path in root.rglob("*.npz")})
+
+
+def smplx_path(name: str) -> Path:
+    return checkpoint_path(name, SMPLX_FOLDER)
 
 
 def checkpoint_names() -> list[str]:
     return sorted({path.relative_to(root).as_posix() for root in _model_roots() for path in find_checkpoints(root)})
 
 
-def checkpoint_path(name: str) -> Path:
-    for root in _model_roots():
+def checkpoint_path(name: str, folder: str = MODEL_FOLDER) -> Path:
+    for root in _model_roots(folder):
         if (path := _inside(root, name)).exists():
             return path
-    raise ValueError(f"There is no {name} in models/{MODEL_FOLDER}. The workflow's note says what to download.")
+    raise ValueError(f"There is no {name} in models/{folder}. The workflow's note says what to download.")
 
 
 def fingerprint(path: Path) -> list[tuple[str, int, int]]:
@@ -79,6 +109,11 @@ def temp_path(name: str) -> Path:
     """The browser can fetch it from /view with the type "temp"."""
     (folder := Path(folder_paths.get_temp_directory())).mkdir(parents=True, exist_ok=True)
     return folder / name
+
+
+def cache_folder() -> Path:
+    """Unlike the temp folder, it outlasts a restart, and the server does not serve it."""
+    return Path(folder_paths.get_system_user_directory("cache")) / "world-in-world"
 
 
 def serve_under_a_plain_name(web: Path) -> None:

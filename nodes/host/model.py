@@ -16,6 +16,7 @@ from ...wiw_core.backbone.checkpoint import Checkpoint, load_weights, open_check
 from ...wiw_core.backbone.precision import Precision, in_precision, stored_bytes
 from ...wiw_core.backbone.transformer import Transformer
 from ...wiw_core.sampling.plan import Weights, fits
+from .files import fingerprint
 from .memory import installed_memory
 from .runtime import Progress
 
@@ -51,6 +52,8 @@ class LingBot(torch.nn.Module):
         self.manual_cast_dtype = dtype
         self._checkpoint, self._precision = checkpoint, precision
         self._is_read = False
+        self.identity = checkpoint.identity()
+        self.origin = precision, str(dtype), [fingerprint(file) for file in checkpoint.files]
         if checkpoint.quantised:
             self.weights = Weights(sum(tensor.nbytes for tensor in checkpoint.header.values()), "8-bit file")
         else:
@@ -96,3 +99,8 @@ def load_onto_device(model: Any, reserved: int) -> int:
     model.model.read_weights()
     comfy.model_management.load_models_gpu([model], memory_required=reserved)
     return 0 if model.is_dynamic() else model.loaded_size()  # dynamic weights give way when we allocate
+
+
+def model_state(model: Any) -> tuple[Any, ...]:
+    """All about a MODEL that decides its results: its files, its precision and its LoRAs."""
+    return model.model.origin, model.model.identity, model.patches, model.weight_wrapper_patches, model.injections

@@ -15,10 +15,11 @@ from ...wiw_core.scene.video_writer import write_video
 from .runtime import Progress, check_cancelled
 
 
-def to_footage(video: Any) -> Footage:
+def to_footage(video: Any, most_frames: int = 0) -> Footage:
+    """With `most_frames`, a file is read no further than that."""
     if isinstance(video, InputImpl.VideoFromFile):
         start, duration = video.get_active_trim_window()
-        return read_video(video.get_stream_source(), start, duration, check_cancelled)
+        return read_video(video.get_stream_source(), start, duration, check_cancelled, most_frames)
     if isinstance(video, Tensor):
         video = InputImpl.VideoFromComponents(Types.VideoComponents(images=video, frame_rate=Playback.frame_rate))
     parts = video.get_components()

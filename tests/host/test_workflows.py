@@ -69,7 +69,11 @@ def test_the_other_workflows_run_on_the_sample(server, schemas, name):
     graph = graphs.shipped(name, schemas)
     graphs.shorten(graph, schemas, 0.2)
     for node in nodes_of(graph, "WiWRetime"):
-        node["inputs"]["effect.extra_frames"] = 8
+        node["inputs"] |= {"effect.extra_frames": 8} if "freeze" in node["inputs"]["effect"] else {}
+    for node in nodes_of(graph, "WiWSceneFromImage"):
+        node["inputs"]["frames"] = 9
+    for node in nodes_of(graph, "WiWExtend"):
+        node["inputs"]["extra_frames"] = 12
     draft, take = (graphs.render(server, graph, draft).frames for draft in (True, False))
     assert draft.shape == take.shape and draft.shape[1:] == (360, 640, 3) and not torch.equal(draft, take)
 

@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from wiw_core.whole_files import written_whole
+
 from ..environment import ROOT, cache_folder
 from . import rewire, weights
 from .graph import Graph, declared_inputs, load_graph
@@ -25,7 +27,7 @@ REMARKS = {
 MODEL_FOLDERS = {
     "diffusion_models": "diffusion_models\nunet",
     "text_encoders": "text_encoders\nclip",
-    **{name: name for name in ("vae", "geometry_estimation", "loras")},
+    **{name: name for name in ("vae", "geometry_estimation", "loras", "smplx")},
 }
 
 
@@ -45,7 +47,9 @@ def _server(options: argparse.Namespace) -> Iterator[Server]:
         else:
             paths = {"models": {"base_path": str(_models_folder(options)), **MODEL_FOLDERS}}
         (base / "paths.yaml").write_text(json.dumps(paths, ensure_ascii=False), encoding="utf-8")  # JSON is YAML
-        with private_server(base, options.comfyui, ["--extra-model-paths-config", base / "paths.yaml"]) as server:
+        (user := cache_folder() / "user").mkdir(parents=True, exist_ok=True)  # holds what a stopped run resumes from
+        arguments: list[str | Path] = ["--extra-model-paths-config", base / "paths.yaml", "--user-directory", user]
+        with private_server(base, options.comfyui, arguments) as server:
             yield server
 
 
@@ -79,21 +83,12 @@ def _destination(options: argparse.Namespace, label: str, fell_back: bool) -> Pa
     return next(name for name in names if not name.exists())
 
 
-def _deliver(made: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{target.name}.part")
-    try:
-        shutil.copyfile(made, partial)
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
 def _render(server: Server, options: argparse.Namespace) -> None:
     schemas, models = server.request("/object_info"), _models_folder(options)
     graph = load_graph(options.workflow, schemas)
     rewire.set_source(graph, server, options)
     rewire.set_edit(graph, server, options)
+    rewire.set_bodies(graph, server, options)
     rewire.set_sampling(graph, server, options)
     if options.model == TEST_MODEL:
         from . import stand_ins
@@ -121,7 +116,8 @@ def _render(server: Server, options: argparse.Namespace) -> None:
     made = server.output_file(server.run(graph, _reporter(graph))[saver]["images"][0])
     label = "draft" if draft else "test_noise" if options.model == TEST_MODEL else ""
     target = _destination(options, label, bool(fallback))
-    _deliver(made, target)
+    with written_whole(target) as partial:
+        shutil.copyfile(made, partial)
     print(f"Wrote {target}")
     if label:
         print(REMARKS[label])
@@ -136,4 +132,4 @@ def run(options: argparse.Namespace) -> None:
     except (RunError, weights.UnavailableError, ValueError, OSError) as error:
         raise SystemExit(f"error: {error}") from None
     except KeyboardInterrupt:
-        raise SystemExit("Stopped. Nothing was written.") from None
+        raise SystemExit("Stopped. The same command goes on from the last finished chunk.") from None

@@ -42,6 +42,9 @@ def parse_options(description: str | None) -> argparse.Namespace:
         help="by default 16-bit PNG and EXR depth is distance, and a depth video is disparity",
     )
     add("--edit", type=_existing, metavar="IMAGE", help="the clip's first frame, edited, for the edit workflow")
+    add("--body", type=_existing, metavar="FILE_OR_FOLDER", help="the clip's person, as glTF or SMPL-X parameters")
+    add("--driver", type=_existing, metavar="FILE_OR_FOLDER", help="the poses for motion_transfer, in the same form")
+    add("--smplx-model", type=_existing, metavar="FILE", help="SMPLX_NEUTRAL.npz, for SMPL-X parameters")
     add("--prompt", metavar="TEXT", help="describes the clip; replaces the workflow's prompt")
     add("--seed", type=int, help="replaces the workflow's seed")
     add("--draft", action="store_true", help="geometry only, with no generative model")

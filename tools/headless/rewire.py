@@ -4,14 +4,15 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from wiw_core.scene import sample
+
 from ..templates.prompts import NEUTRAL_PROMPT, SAMPLE_PROMPTS
 from .graph import Graph, needed_by, nodes_of
 from .options import DEPTH_KINDS, TEST_MODEL
 from .server import Server
 from .weights import KNOWN, LINGBOT
 
-SAMPLE_NAME = "wiw_sample.mp4"
-SAMPLE_EDIT = "wiw_sample_edit.jpg"
+SAMPLE_NAME, SAMPLE_EDIT, SAMPLE_BODY, SAMPLE_DRIVER = sample.OFFERED.values()
 
 
 def _add(graph: Graph, class_type: str, **inputs: Any) -> list[Any]:
@@ -63,6 +64,23 @@ def set_edit(graph: Graph, server: Server, options: argparse.Namespace) -> None:
             raise ValueError("The workflow's edited frame is the sample's. Give your clip's with --edit.")
 
 
+def set_bodies(graph: Graph, server: Server, options: argparse.Namespace) -> None:
+    for option, given, kind, name in (
+        ("--body", options.body, "WiWFitAvatar", "body"),
+        ("--driver", options.driver, "WiWTransferMotion", "driver"),
+    ):
+        sources = [graph[node["inputs"][name][0]] for node in nodes_of(graph, kind)]
+        loaders = [node["inputs"] for node in sources if node["class_type"] == "WiWLoadBody"]
+        if given and len(loaders) != 1:
+            raise ValueError(f"{option} needs a workflow with one Load Body node for its {name}.")
+        if given:
+            loaders[0]["name"] = server.stage(given)
+            if options.smplx_model:
+                loaders[0]["smplx_model"] = server.stage(options.smplx_model, "models/smplx")
+        elif options.video and any(loader["name"] in (SAMPLE_BODY, SAMPLE_DRIVER) for loader in loaders):
+            raise ValueError(f"The workflow's {name} is the sample's. Give your own with {option}.")
+
+
 def set_sampling(graph: Graph, server: Server, options: argparse.Namespace) -> None:
     for node in nodes_of(graph, "WiWSampler"):
         inputs = node["inputs"]
@@ -74,9 +92,9 @@ def set_sampling(graph: Graph, server: Server, options: argparse.Namespace) -> N
         # The sample's prompts would put its robot into another clip.
         if options.prompt or (options.video and text.get("text") in SAMPLE_PROMPTS):
             text["text"] = options.prompt or NEUTRAL_PROMPT
-            scene = inputs.get("scene_prompt")
-            if scene and options.video and graph[scene[0]]["inputs"].get("text") in SAMPLE_PROMPTS:
-                del inputs["scene_prompt"]
+        scene = inputs.get("scene_prompt")
+        if scene and options.video and graph[scene[0]]["inputs"].get("text") in SAMPLE_PROMPTS:
+            del inputs["scene_prompt"]
     if options.model not in (None, TEST_MODEL):
         name = _model_name(options.model, server)
         for node in nodes_of(graph, "WiWLoadModel"):

@@ -1,5 +1,6 @@
 """Tiny random models under the real ones' names, so that the shipped workflows run unchanged with no download."""
 
+import os
 from pathlib import Path
 
 import safetensors.torch
@@ -20,7 +21,8 @@ def install(base: Path) -> None:
     folder = base / "models" / LINGBOT["1.3b"].folder / LINGBOT["1.3b"].name
     folder.mkdir(parents=True)
     weights = random_model(CONFIG).state_dict()
-    safetensors.torch.save_file(weights, folder / "model-00001-of-00001.safetensors")
+    safetensors.torch.save_file(weights, file := folder / "model-00001-of-00001.safetensors")
+    os.utime(file, (0, 0))  # the same model each time, so that a stopped run resumes
     link_folder(base / "custom_nodes" / "stand-ins", Path(__file__).with_name("stand_in_pack"))
 
 

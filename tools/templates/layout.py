@@ -16,6 +16,8 @@ PREVIEW_HEIGHTS = {
     "LoadVideo": 230,
     "SaveVideo": 230,
     "WiWPreviewEvidence": 260,
+    "WiWHistoryBank": 200,
+    "WiWSampler": 300,
     "CLIPTextEncode": 90,
 }
 

@@ -4,63 +4,19 @@ from collections.abc import Callable
 from typing import Any
 
 from ..headless.graph import BYPASSED, MUTED
-from ..headless.rewire import SAMPLE_EDIT, SAMPLE_NAME
-from ..headless.weights import DEPTH_MODEL, LINGBOT, TEXT_ENCODER, VAE, Weights
+from ..headless.rewire import SAMPLE_BODY, SAMPLE_DRIVER, SAMPLE_EDIT, SAMPLE_NAME
 from . import prompts
-from .layout import Output, Workflow
+from .layout import Workflow
+from .stages import clip_with_depth, draft, draft_and_generate, draft_and_warp, evidence, models, read_me, sample
 
-
-def _read_me(flow: Workflow, title: str, text: str, models: tuple[Weights, ...] = (DEPTH_MODEL,)) -> None:
-    flow.group("Start here")
-    flow.note(title, text, 330)
-    links = [
-        f"- [{each.name}]({each.url}){' (the whole folder)' * each.is_folder} → `{each.folder}`, {each.gigabytes} GB"
-        for each in (*LINGBOT.values(), VAE, TEXT_ENCODER, *models)
-    ]
-    notice = "Either LingBot-World model will do. Their weights are **non-commercial** (CC BY-NC-SA 4.0)."
-    flow.note("Models", "\n".join(["Download into `ComfyUI/models`:", "", *links, "", notice]), 400)
-
-
-def _clip_with_depth(flow: Workflow) -> Output:
-    flow.group("Clip and depth")
-    video = flow.add("LoadVideo", file=SAMPLE_NAME)
-    return flow.add("WiWEstimateDepth", video=video, da3_model=flow.add("LoadDA3Model", model_name=DEPTH_MODEL.name))
-
-
-def _draft(flow: Workflow, name: str, shot: Output) -> Output:
-    flow.group("Draft (seconds, no video model)")
-    flow.add("SaveVideo", "Save Draft", video=flow.add("WiWDraft", shot=shot), filename_prefix=f"wiw/{name}_draft")
-    view = flow.add("WiWWarp", shot=shot)
-    flow.add("WiWPreviewEvidence", view=view)
-    return view
-
-
-def _generate(
-    flow: Workflow, name: str, shot: Output, view: Output, opening: str = prompts.OPENING, frozen: bool = False
-) -> None:
-    flow.group("Models and prompts")
-    model = flow.add("WiWLoadModel", model_name=LINGBOT["1.3b"].name)
-    vae = flow.add("VAELoader", vae_name=VAE.name)
-    clip = flow.add("CLIPLoader", clip_name=TEXT_ENCODER.name, type="wan")
-    prompt = flow.add("CLIPTextEncode", "Prompt: subject and scene", clip=clip, text=opening)
-    scene = flow.add("CLIPTextEncode", "Prompt: scene only", clip=clip, text=prompts.SCENE)
-    if frozen:
-        still = flow.add("CLIPTextEncode", "Prompt: while frozen", clip=clip, text=prompts.FROZEN)
-        prompt = flow.add("WiWPromptForFrames", prompt=prompt, prompt_for_frames=still, when="while frozen")
-    flow.group("Evidence")
-    evidence = flow.add("WiWEncodeEvidence", view=view, shot=shot, vae=vae)
-    links = flow.add("WiWCorrespondences", mode=BYPASSED, shot=shot, vae=vae)
-    model = flow.add("WiWAttentionPatcher", model=model, correspondences=links)
-    flow.group("Generate")
-    take = flow.add(
-        "WiWSampler", model=model, shot=shot, vae=vae, prompt=prompt, scene_prompt=scene, evidence=[evidence]
-    )
-    video = flow.add("WiWFinish", shot=shot, frames=take[1])
-    flow.add("SaveVideo", "Save Take", video=video, filename_prefix=f"wiw/{name}")
+BODY_SOURCES = (
+    "For a real person, connect **SAM 3D Body** to Fit Avatar in place of Load Body. That needs ComfyUI 0.34 or newer, "
+    "and weights under Meta's SAM License. SMPL-X needs a model that you must register for."
+)
 
 
 def rerender(flow: Workflow) -> None:
-    _read_me(
+    read_me(
         flow,
         "Film a clip again",
         "1. Pick a clip in **Load Video**. One shot of 5 to 15 seconds works best.\n"
@@ -70,14 +26,14 @@ def rerender(flow: Workflow) -> None:
         "5. **Run**.\n\n"
         "For fast, articulated motion, turn **Correspondences** on (Ctrl+B).",
     )
-    scene = _clip_with_depth(flow)
+    scene = clip_with_depth(flow)
     flow.group("New camera")
     shot = flow.add("WiWSetUpShot", scene=scene, camera=flow.add("WiWCameraMove", scene=scene))
-    _generate(flow, "rerender", shot, _draft(flow, "rerender", shot))
+    draft_and_generate(flow, "rerender", shot)
 
 
 def stabilize(flow: Workflow) -> None:
-    _read_me(
+    read_me(
         flow,
         "Stabilise a clip",
         "1. Pick a clip in **Load Video**.\n"
@@ -92,11 +48,11 @@ def stabilize(flow: Workflow) -> None:
     scene = flow.add("WiWSolveCamera", video=flow.add("LoadVideo", file=SAMPLE_NAME))
     flow.group("New camera")
     shot = flow.add("WiWSetUpShot", scene=scene, camera=flow.add("WiWStabilizeCamera", scene=scene))
-    _generate(flow, "stabilize", shot, _draft(flow, "stabilize", shot))
+    draft_and_generate(flow, "stabilize", shot)
 
 
 def bullet_time(flow: Workflow) -> None:
-    _read_me(
+    read_me(
         flow,
         "Freeze the action and circle it",
         "1. Pick a clip in **Load Video**.\n"
@@ -105,7 +61,7 @@ def bullet_time(flow: Workflow) -> None:
         "4. Rewrite the **prompts** for your clip, and **Run**.\n\n"
         "For a photograph, connect **Load Image** in place of Load Video.",
     )
-    scene = _clip_with_depth(flow)
+    scene = clip_with_depth(flow)
     flow.group("Time and camera")
     time = flow.add("WiWRetime", scene=scene, effect="freeze the middle")
     sweep: dict[str, Any] = {
@@ -115,11 +71,14 @@ def bullet_time(flow: Workflow) -> None:
         "last_frame": time[2],
     }
     shot = flow.add("WiWSetUpShot", scene=scene, camera=flow.add("WiWCameraMove", scene=scene, camera=time, **sweep))
-    _generate(flow, "bullet_time", shot, _draft(flow, "bullet_time", shot), frozen=True)
+    view, loaded = draft_and_warp(flow, "bullet_time", shot), models(flow)
+    still = flow.add("CLIPTextEncode", "Prompt: while frozen", clip=loaded.clip, text=prompts.FROZEN)
+    prompt = flow.add("WiWPromptForFrames", prompt=loaded.prompt, prompt_for_frames=still, when="while frozen")
+    sample(flow, "bullet_time", shot, loaded, prompt=prompt, **evidence(flow, shot, loaded, view))
 
 
 def edit(flow: Workflow) -> None:
-    _read_me(
+    read_me(
         flow,
         "Change something in the clip",
         "1. Pick a clip in **Load Video**.\n"
@@ -128,15 +87,15 @@ def edit(flow: Workflow) -> None:
         "4. Describe the **edited** clip in the first prompt, and **Run**.\n\n"
         "To take an object out, set the kind to **remove**. For a new camera too, turn **Camera Move** on (Ctrl+B).",
     )
-    scene = _clip_with_depth(flow)
+    scene = clip_with_depth(flow)
     flow.group("Edit and camera")
     scene = flow.add("WiWEdit", scene=scene, edited_frame=flow.add("LoadImage", image=SAMPLE_EDIT), carry=0.25)
     shot = flow.add("WiWSetUpShot", scene=scene, camera=flow.add("WiWCameraMove", mode=BYPASSED, scene=scene))
-    _generate(flow, "edit", shot, _draft(flow, "edit", shot), prompts.EDITED)
+    draft_and_generate(flow, "edit", shot, prompts.EDITED)
 
 
 def keyframes(flow: Workflow) -> None:
-    _read_me(
+    read_me(
         flow,
         "Direct the camera by hand",
         "1. Pick a clip in **Load Video**.\n"
@@ -145,12 +104,150 @@ def keyframes(flow: Workflow) -> None:
         "4. Rewrite both **prompts** for your clip, and **Run**.\n\n"
         "**Save Camera** writes the path for Blender or Nuke.",
     )
-    scene = _clip_with_depth(flow)
+    scene = clip_with_depth(flow)
     flow.group("New camera", width=560)
     camera = flow.add("WiWCameraKeyframes", scene=scene)
     shot = flow.add("WiWSetUpShot", scene=scene, camera=camera)
     flow.add("WiWSaveCamera", mode=MUTED, shot=shot)
-    _generate(flow, "keyframes", shot, _draft(flow, "keyframes", shot))
+    draft_and_generate(flow, "keyframes", shot)
 
 
-WORKFLOWS: list[Callable[[Workflow], None]] = [rerender, stabilize, bullet_time, edit, keyframes]
+def orbit_person(flow: Workflow) -> None:
+    read_me(
+        flow,
+        "Go round a person",
+        "Every channel of the paper is wired: warp, body, source, history, CGAR and EWA. Bypass any to save memory.\n\n"
+        "1. Pick a clip in **Load Video**, and its person in **Load Body**.\n"
+        "2. Select **Save Draft** and press its play button.\n"
+        f"3. Rewrite both **prompts**, and **Run**.\n\n{BODY_SOURCES}",
+    )
+    scene = clip_with_depth(flow)
+    flow.group("Person and camera")
+    avatar = flow.add("WiWFitAvatar", scene=scene, body=flow.add("WiWLoadBody", scene=scene, name=SAMPLE_BODY))
+    shot = flow.add("WiWSetUpShot", scene=scene, camera=flow.add("WiWCameraMove", scene=scene, degrees_right=-120))
+    draft(flow, "orbit_person", shot, avatar=avatar)
+    body = flow.add("WiWRenderAvatar", shot=shot, avatar=avatar, warp=flow.add("WiWWarp", shot=shot))
+    flow.add("WiWPreviewEvidence", view=body)
+    loaded = models(flow)
+    inputs = evidence(flow, shot, loaded, body[1], body, routed=True)
+    source = flow.add("WiWSourceView", shot=shot)
+    inputs["evidence"].append(flow.add("WiWEncodeEvidence", view=source, shot=shot, vae=loaded.vae, strength=0))
+    sample(flow, "orbit_person", shot, loaded, history=flow.add("WiWHistoryBank", shot=shot), **inputs)
+
+
+def motion_transfer(flow: Workflow) -> None:
+    read_me(
+        flow,
+        "Give a person new moves",
+        "1. Pick a clip or a photograph, its person in the first **Load Body**, and the new moves in the second. "
+        "Both must come from one body model.\n"
+        "2. Select **Save Draft** and press its play button.\n"
+        f"3. Describe the **new** action in the first prompt, and **Run**.\n\n{BODY_SOURCES}",
+    )
+    scene = clip_with_depth(flow)
+    flow.group("Person and moves")
+    body = flow.add("WiWLoadBody", "Load Body: the person", scene=scene, name=SAMPLE_BODY)
+    avatar = flow.add("WiWFitAvatar", scene=scene, body=body)
+    driver = flow.add("WiWLoadBody", "Load Body: the new moves", scene=scene, name=SAMPLE_DRIVER)
+    moved = flow.add("WiWTransferMotion", scene=scene, avatar=avatar, driver=driver)
+    shot = flow.add("WiWSetUpShot", scene=moved, camera=moved[2])
+    draft(flow, "motion_transfer", shot, avatar=moved[1])
+    body = flow.add("WiWRenderAvatar", shot=shot, avatar=moved[1], warp=flow.add("WiWWarp", shot=shot))
+    flow.add("WiWPreviewEvidence", view=body[1])
+    loaded = models(flow, prompts.DANCING)
+    sample(flow, "motion_transfer", shot, loaded, **evidence(flow, shot, loaded, body[1], body))
+
+
+def revisit(flow: Workflow) -> None:
+    read_me(
+        flow,
+        "Look away and come back",
+        "The model forgets all but its last two seconds and its opening. **History Bank** shows it again what it "
+        "invented on the way out.\n\n"
+        "1. Pick a clip in **Load Video**, and set the move. **Retime** only lengthens the sample.\n"
+        "2. Select **History Bank** and press its play button to see what each chunk will read.\n"
+        "3. Rewrite both **prompts**, and **Run**.",
+    )
+    scene = clip_with_depth(flow)
+    flow.group("Time and camera")
+    time = flow.add("WiWRetime", scene=scene, effect="change speed", speed=0.4)
+    move = flow.add("WiWCameraMove", scene=scene, camera=time, move="pan", degrees_right=150, path="there and back")
+    shot = flow.add("WiWSetUpShot", scene=scene, camera=move)
+    view, loaded = draft_and_warp(flow, "revisit", shot), models(flow)
+    inputs = evidence(flow, shot, loaded, view)
+    sample(flow, "revisit", shot, loaded, history=flow.add("WiWHistoryBank", shot=shot), **inputs)
+
+
+def shared_world(flow: Workflow) -> None:
+    read_me(
+        flow,
+        "Two cameras, one world",
+        "World B stands still and is told of an event. World A looks away and is never told. When it looks back, it "
+        "reads B's keys and values through the **History Bank**.\n\n"
+        "1. Pick a clip, whose first frame is used, or connect **Load Image**.\n"
+        "2. Rewrite the three **prompts**, and **Run**.\n\n"
+        "A take from **Load Take** can be shared in the same way.",
+        models=(),
+    )
+    flow.group("Picture and cameras")
+    scene = flow.add("WiWSceneFromImage", image=flow.add("LoadVideo", file=SAMPLE_NAME))
+    still = flow.add("WiWSetUpShot", "Set Up Shot: B", scene=scene)
+    move = flow.add("WiWCameraMove", scene=scene, move="pan", degrees_right=80, path="there and back")
+    shot = flow.add("WiWSetUpShot", "Set Up Shot: A", scene=scene, camera=move)
+    draft(flow, "shared_world", shot)
+    loaded = models(flow)
+    event = flow.add("CLIPTextEncode", "Prompt: the event, for B", clip=loaded.clip, text=prompts.EVENT)
+    other = sample(flow, "shared_world_b", still, loaded, "World B", scene_prompt=event)
+    flow.group("Share")
+    history = flow.add("WiWHistoryBank", shot=shot, takes=[other])
+    model = flow.add("WiWAttentionPatcher", model=loaded.model)
+    sample(flow, "shared_world_a", shot, loaded, "World A", model=model, history=history)
+
+
+def explore(flow: Workflow) -> None:
+    read_me(
+        flow,
+        "Walk into a picture",
+        "Plain LingBot-World: one picture, a camera, and no evidence.\n\n"
+        "1. Pick a clip, whose first frame is used, or connect **Load Image**.\n"
+        "2. Set the length and the **Camera Move**. The Draft shows the picture as a flat card.\n"
+        "3. Rewrite both **prompts**, and **Run**.",
+        models=(),
+    )
+    flow.group("Picture and camera")
+    scene = flow.add("WiWSceneFromImage", image=flow.add("LoadVideo", file=SAMPLE_NAME))
+    shot = flow.add("WiWSetUpShot", scene=scene, camera=flow.add("WiWCameraMove", scene=scene, move="dolly"))
+    draft(flow, "explore", shot)
+    sample(flow, "explore", shot, models(flow))
+
+
+def extend(flow: Workflow) -> None:
+    read_me(
+        flow,
+        "Keep the good part, and go on",
+        "The first Sampler makes a take and saves it. The second keeps it, and runs on past the clip's end.\n\n"
+        "- To redo the take from some frame, set that in **Continue Take**, and change the second seed or prompt.\n"
+        "- On another day, put **Load Take** in place of the first Sampler, and keep the first move as it was.",
+    )
+    scene = clip_with_depth(flow)
+    flow.group("First camera")
+    camera = flow.add("WiWCameraMove", scene=scene)
+    shot = flow.add("WiWSetUpShot", scene=scene, camera=camera)
+    view, loaded = flow.add("WiWWarp", shot=shot), models(flow)
+    inputs = evidence(flow, shot, loaded, view)
+    take = sample(flow, "extend_first", shot, loaded, "First take", **inputs)
+    flow.add("WiWSaveTake", take=take)
+    flow.group("Longer camera")
+    longer = flow.add("WiWExtend", scene=scene, camera=camera)
+    camera = flow.add("WiWCameraMove", scene=longer, camera=longer[1], move="dolly", first_frame=longer[2])
+    shot = flow.add("WiWSetUpShot", scene=longer, camera=camera, take=take)
+    block = flow.add("WiWEncodeEvidence", view=flow.add("WiWWarp", shot=shot), shot=shot, vae=loaded.vae)
+    keep = flow.add("WiWContinueTake", take=take)
+    draft(flow, "extend", flow.add("WiWSetUpShot", "Set Up Shot: for the Draft", scene=longer, camera=camera))
+    sample(flow, "extend", shot, loaded, "Go on", model=inputs["model"], evidence=[block], keep=keep)
+
+
+WORKFLOWS: list[Callable[[Workflow], None]] = [
+    *(rerender, stabilize, bullet_time, edit, keyframes),
+    *(orbit_person, motion_transfer, revisit, shared_world, explore, extend),
+]
