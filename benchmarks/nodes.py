@@ -14,7 +14,8 @@ import torch
 from tools.headless import rewire, stand_ins
 from tools.headless.graph import Graph, load_graph, needed_by, nodes_of
 from tools.headless.options import WORKFLOWS
-from tools.headless.server import Server, private_server
+from tools.headless.private import private_server
+from tools.headless.server import Server
 from wiw_core.grid import Size
 from wiw_core.images import resize
 from wiw_core.scene.sample import sample_scene

@@ -7,12 +7,12 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ..wiw_core.scene.assemble import assemble_scene
-from ..wiw_core.scene.depth import DEPTH_KINDS, DepthKind, DepthMaps, fit_mask, from_pictures, to_depth
+from ..wiw_core.scene.depth import DEPTH_KINDS, DepthKind, DepthMaps, fit_mask, from_pictures, require_fit, to_depth
 from ..wiw_core.scene.depth_files import DEPTH_SUFFIXES, IMAGE_SUFFIXES, read_depth
 from ..wiw_core.scene.sample import sample_scene
 from ..wiw_core.scene.scene import Scene
-from ..wiw_core.scene.solve import TrackingLostError, require_tracked
-from ..wiw_core.scene.stitch import Geometry, stitch, windows
+from ..wiw_core.scene.solve import Tracked, TrackingLostError, require_tracked, track_clip
+from ..wiw_core.scene.stitch import Geometry, stitch, windows_between
 from ..wiw_core.scene.video_reader import Footage
 from . import host
 from .sockets import CAMERA, CATEGORY, DA3_GEOMETRY, DA3_MODEL, DEPTH, MOGE_GEOMETRY, SCENE
@@ -62,8 +62,13 @@ def _geometry(depth: AnyDepth, kind: DepthKind = "auto", ratio: float = 0) -> Ge
     return geometry
 
 
-def _scene(footage: Footage, geometry: Geometry | None, fov: float, mask: Tensor | None, node: str) -> Scene:
-    scene = assemble_scene(footage, geometry, fov or None, mask, host.Progress(len(footage.frames)).advance)
+def _tracked(footage: Footage, mask: Tensor | None, geometry: Geometry | None = None) -> Tracked:
+    if geometry:
+        require_fit("The depth", geometry.depth, len(footage.frames), footage.size)
+    return track_clip(footage.frames, mask, host.Progress(len(footage.frames)).advance)
+
+
+def _named_breaks(scene: Scene, node: str) -> Scene:
     if scene.breaks:
         host.show_text(
             f"{TrackingLostError(scene.breaks[0])} Until then, moves can only ride on the source camera.", node
@@ -137,7 +142,8 @@ class EstimateDepth(io.ComfyNode):
     ) -> io.NodeOutput:
         footage = host.to_footage(video)
         mask = fit_mask(subject_mask, len(footage.frames), footage.size)
-        spans = windows(len(footage.frames), window_frames, window_frames // 4)
+        clip = _tracked(footage, mask)
+        spans = windows_between(clip.cuts, len(footage.frames), window_frames, window_frames // 4)
         progress = host.Progress(len(spans))
 
         def estimate(frames: range) -> Geometry:
@@ -145,7 +151,8 @@ class EstimateDepth(io.ComfyNode):
             progress.advance()
             return geometry
 
-        return io.NodeOutput(_scene(footage, stitch(estimate, spans), fov_x_degrees, mask, cls.hidden.unique_id))
+        scene = assemble_scene(footage, stitch(estimate, spans), fov_x_degrees or None, mask, clip)
+        return io.NodeOutput(_named_breaks(scene, cls.hidden.unique_id))
 
 
 class LoadDepth(io.ComfyNode):
@@ -227,7 +234,8 @@ class SceneFromDepth(io.ComfyNode):
     ) -> io.NodeOutput:
         geometry, footage = _geometry(depth, depth_kind, depth_ratio), host.to_footage(video)
         mask = fit_mask(subject_mask, len(footage.frames), footage.size)
-        return io.NodeOutput(_scene(footage, geometry, fov_x_degrees, mask, cls.hidden.unique_id))
+        scene = assemble_scene(footage, geometry, fov_x_degrees or None, mask, _tracked(footage, mask, geometry))
+        return io.NodeOutput(_named_breaks(scene, cls.hidden.unique_id))
 
 
 class SolveCamera(io.ComfyNode):
@@ -250,7 +258,7 @@ class SolveCamera(io.ComfyNode):
     ) -> io.NodeOutput:
         geometry = None if depth is None else dataclasses.replace(_geometry(depth), c2w=None)
         footage = host.to_footage(video)
-        mask, progress = fit_mask(subject_mask, len(footage.frames), footage.size), host.Progress(len(footage.frames))
-        scene = assemble_scene(footage, geometry, fov_x_degrees or None, mask, progress.advance)
+        mask = fit_mask(subject_mask, len(footage.frames), footage.size)
+        scene = assemble_scene(footage, geometry, fov_x_degrees or None, mask, _tracked(footage, mask, geometry))
         require_tracked(scene.breaks)
         return io.NodeOutput(scene, scene.camera)

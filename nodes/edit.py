@@ -22,7 +22,10 @@ class EditScene(io.ComfyNode):
             search_aliases=["inpaint", "replace object", "remove object", "first frame edit"],
             inputs=[
                 scene_input(),
-                io.Image.Input("edited_frame", tooltip="The clip's first frame, changed in any image editor."),
+                io.Image.Input(
+                    "edited_frame",
+                    tooltip="The clip's first frame, changed in any image editor. With alpha, a layer over it.",
+                ),
                 io.Combo.Input(
                     "kind",
                     options=["replace or add", REMOVE],
@@ -55,7 +58,7 @@ class EditScene(io.ComfyNode):
     def execute(
         cls, scene: Scene, edited_frame: Tensor, kind: str, carry: float, follow: bool, mask: Tensor | None = None
     ) -> io.NodeOutput:
-        image, advance = edited_frame[0, ..., :3].expand(-1, -1, 3), host.Progress(len(scene)).advance
+        image, advance = edited_frame[0], host.Progress(len(scene)).advance
         edited = edit_scene(scene, image, mask, follow=follow, carry=carry, removal=kind == REMOVE, advance=advance)
         assert edited.edit
         return io.NodeOutput(edited, edited.edit.masks.float())

@@ -12,6 +12,7 @@ from ..wiw_core.camera.moves import make_rig
 from ..wiw_core.scene.proxy import proxy_description, proxy_frames, proxy_pixels
 from ..wiw_core.scene.solve import require_tracked
 from ..wiw_core.scene.subject import find_subject
+from ..wiw_core.whole_files import written_whole
 from . import host
 from .camera import LOCKED, anchor_input, base_input
 from .sockets import CAMERA, CATEGORY, scene_input
@@ -51,7 +52,8 @@ class CameraKeyframes(io.ComfyNode):
         if name not in files:
             file = host.temp_path(f"wiw_proxy_{uuid.uuid4().hex}.bin")
             weakref.finalize(scene, file.unlink, missing_ok=True)
-            file.write_bytes(proxy_pixels(scene, frames, name[0]))
+            with written_whole(file) as partial:
+                partial.write_bytes(proxy_pixels(scene, frames, name[0], host.check_cancelled))
             files[name] = file
         shown = {**proxy_description(scene, rig, frames), "file": files[name].name}
         return io.NodeOutput(keyed_camera(*given, keys, anchor == LOCKED), ui={"wiw_proxy": [shown]})

@@ -11,7 +11,7 @@ def main() -> None:
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
     from tools.environment import ROOT, link_folder, set_up
 
-    python = set_up(development=True)
+    python = set_up("dev", "quality")
     with tempfile.TemporaryDirectory() as name:
         # The nodes import wiw_core through the pack's package, whose folder may have any name, so give it one.
         for part in ("nodes", "wiw_core"):

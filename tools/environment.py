@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -64,7 +65,7 @@ def _install(name: str, requirements: str) -> None:
     stamp = VENV / f"wiw-{name}-{hashlib.sha256(requirements.encode()).hexdigest()[:12]}"
     if stamp.exists():
         return
-    print(f"Installing the {name} requirements into {VENV}. With torch this takes some minutes and 6 GB.", flush=True)
+    print(f"Installing the {name} requirements into {VENV}. The first time takes some minutes and 6 GB.", flush=True)
     if os.name == "nt" and shutil.which("nvidia-smi"):
         _pip("install", "torch", "torchvision", "torchaudio", "--index-url", WINDOWS_CUDA_INDEX)
     listing = stamp.with_suffix(".txt")
@@ -73,8 +74,8 @@ def _install(name: str, requirements: str) -> None:
     listing.replace(stamp)
 
 
-def set_up(development: bool = False) -> Path:
-    """The Python of the root .venv, with the host fetched and all requirements installed."""
+def set_up(*extras: str) -> Path:
+    """The Python of the root .venv, with the host, its requirements and ours, and those of `extras` such as "dev"."""
     if sys.version_info < (3, 10):  # noqa: UP036 (this runs under whichever Python the user has)
         raise SystemExit("World in World needs Python 3.10 or newer.")
     has_pip = python_in(VENV).with_name("pip.exe" if os.name == "nt" else "pip").exists()
@@ -85,19 +86,11 @@ def set_up(development: bool = False) -> Path:
     host = (host_folder() / "requirements.txt").read_text(encoding="utf-8").splitlines()
     ours = (ROOT / "requirements.txt").read_text(encoding="utf-8")
     _install("runtime", "\n".join([*(line for line in host if not line.startswith(UNNEEDED)), ours]))
-    if development:
-        _install("development", (ROOT / "requirements-dev.txt").read_text(encoding="utf-8"))
-        if not newest_frontend().is_dir():
-            target = newest_frontend().parents[1]
-            _pip(
-                "install",
-                "--quiet",
-                "--upgrade",
-                "--no-deps",
-                "--target",
-                target,
-                f"comfyui-frontend-package=={NEWEST_FRONTEND}",
-            )
+    for extra in extras:
+        _install(extra, (ROOT / f"requirements-{extra}.txt").read_text(encoding="utf-8"))
+    if "dev" in extras and not newest_frontend().is_dir():
+        package = f"comfyui-frontend-package=={NEWEST_FRONTEND}"
+        _pip("install", "--quiet", "--upgrade", "--no-deps", "--target", newest_frontend().parents[1], package)
     return python_in(VENV)
 
 
@@ -108,13 +101,13 @@ def python_of(comfyui: Path) -> Path:
     return next((place for place in (portable, *places) if place.exists()), Path(sys.executable))
 
 
-def continue_in(python: Path) -> None:
+def continue_in(python: Path, arguments: Sequence[str] = ()) -> None:
     """Start this command again under `python`, unless that is the one running."""
     if Path(sys.executable).absolute().parent == python.absolute().parent or os.environ.get("WIW_PYTHON") == str(
         python
     ):
         return
-    command, environment = [str(python), *sys.argv], {**os.environ, "WIW_PYTHON": str(python)}
+    command, environment = [str(python), *(arguments or sys.argv)], {**os.environ, "WIW_PYTHON": str(python)}
     if os.name != "nt":
         sys.stdout.flush()
         os.execve(python, command, environment)

@@ -1,6 +1,23 @@
-"""Checks on tensors where they enter a type."""
+"""Checks on tensors where they enter."""
 
+import tokenize
+import zipfile
+import zlib
 from collections.abc import Sequence
+
+# All that NumPy raises on a damaged .npy or .npz.
+DAMAGED_ARRAY = (
+    ValueError,
+    LookupError,
+    TypeError,
+    EOFError,
+    OSError,
+    RuntimeError,
+    SyntaxError,
+    zipfile.BadZipFile,
+    zlib.error,
+    tokenize.TokenError,
+)
 
 
 def require_shape(name: str, found: Sequence[int], expected: Sequence[int | str]) -> None:

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from comfy_api.latest import InputImpl, Types
@@ -14,10 +15,30 @@ from ...wiw_core.scene.video_reader import Footage, read_video
 from ...wiw_core.scene.video_writer import write_video
 from .runtime import Progress, check_cancelled
 
+PLAIN_FILE = ("__file", "__start_time", "__duration")  # the ends of the names of all that a trimmed file holds
+
+
+def _is_plain_file(video: Any) -> bool:
+    """Newer hosts keep a crop or a resize as a note beside the file, which only their own decoding applies."""
+    return isinstance(video, InputImpl.VideoFromFile) and not any(
+        value for name, value in vars(video).items() if not name.endswith(PLAIN_FILE)
+    )
+
+
+class _Video(InputImpl.VideoFromFile):
+    def save_to(self, path: Any, *args: Any, **options: Any) -> None:
+        """Save Video writes straight to the final name, so a full disk would leave half a file there."""
+        try:
+            super().save_to(path, *args, **options)
+        except BaseException:
+            if isinstance(path, (str, Path)):
+                Path(path).unlink(missing_ok=True)
+            raise
+
 
 def to_footage(video: Any, most_frames: int = 0) -> Footage:
     """With `most_frames`, a file is read no further than that."""
-    if isinstance(video, InputImpl.VideoFromFile):
+    if _is_plain_file(video):
         start, duration = video.get_active_trim_window()
         return read_video(video.get_stream_source(), start, duration, check_cancelled, most_frames)
     if isinstance(video, Tensor):
@@ -33,4 +54,4 @@ def to_video(batches: Iterable[Tensor], frames: int, playback: Playback) -> Any:
     """Encode as the frames arrive. The result is held compressed, and Save Video copies it without encoding again."""
     buffer = io.BytesIO()
     write_video(buffer, Progress(frames).counting(batches), playback)
-    return InputImpl.VideoFromFile(buffer)
+    return _Video(buffer)

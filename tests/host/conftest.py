@@ -9,7 +9,7 @@ import pytest
 from tools.environment import ROOT, host_folder
 from tools.headless import stand_ins
 from tools.headless.in_process import import_pack
-from tools.headless.server import private_server
+from tools.headless.private import private_server
 
 PACK_NAME = "World in World v1.0-main"
 

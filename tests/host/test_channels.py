@@ -121,7 +121,7 @@ def test_smplx_gaussians_and_a_render_reach_the_frames(server, schemas):
     again = graphs.add(graph, schemas, "WiWViewFromRender", shot=shot, images=frames, mask=[frames[0], 1])
     frames = graphs.add(graph, schemas, "WiWGetViewFrames", view=again, shot=shot)
     shown = graphs.add(graph, schemas, "PreviewImage", images=frames)[0]
-    files = [server.output_file(each) for each in server.run(needed_by(graph, shown))[shown]["images"]]
+    files = [graphs.output_file(server, each) for each in server.run(needed_by(graph, shown))[shown]["images"]]
     last = cv2.imdecode(np.fromfile(files[-1], np.uint8), cv2.IMREAD_COLOR)
     assert len(files) == 3 and (last[..., 2] > 200).mean() > 0.01 and last[..., :2].max() < 20
 

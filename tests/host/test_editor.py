@@ -10,7 +10,7 @@ import torch
 from support import browser, graphs
 from tools.environment import newest_frontend
 from tools.headless import stand_ins
-from tools.headless.server import private_server
+from tools.headless.private import private_server
 from wiw_core.camera.keyframes import keyed_camera, parse_keys
 from wiw_core.camera.moves import make_rig
 from wiw_core.scene.proxy import proxy_description

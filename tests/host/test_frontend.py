@@ -36,5 +36,5 @@ def test_an_artist_picks_a_clip_and_presses_run(page, server):
     saved = [
         file for shown in result["outputs"].values() for file in shown.get("images", ()) if file["type"] == "output"
     ]
-    assert [probe(server.output_file(file)).frames.shape for file in saved] == [(9, 64, 96, 3)] * 2
+    assert [probe(graphs.output_file(server, file)).frames.shape for file in saved] == [(9, 64, 96, 3)] * 2
     assert page.evaluate("() => app.graph.findNodesByType('WiWSampler')[0].widgets[0].value") == 42

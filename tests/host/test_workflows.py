@@ -14,6 +14,7 @@ from tools.headless.graph import declared_inputs, needed_by, nodes_of
 from tools.headless.options import WORKFLOWS
 from tools.headless.rewire import output_graph
 from tools.headless.server import RunError
+from tools.templates import help as help_pages
 from tools.templates.layout import Workflow
 from tools.templates.workflows import WORKFLOWS as BUILDERS
 
@@ -33,7 +34,7 @@ def rerender(schemas, clip):
 
 def test_every_node_is_documented(schemas):
     ours = {name: schema for name, schema in schemas.items() if name.startswith("WiW")}
-    assert len(ours) >= 16
+    assert len(ours) >= 39
     for name, schema in ours.items():
         assert schema["description"] and all(schema["output_tooltips"]), name
         for input_name, _, settings in declared_inputs(schema["input"]):
@@ -45,6 +46,12 @@ def test_the_workflow_files_match_the_nodes(build, schemas):
     build(flow := Workflow(schemas))
     saved = json.loads((WORKFLOWS / f"{build.__name__}.json").read_bytes())
     assert saved == flow.saved(), "run python -m tools.templates"
+
+
+def test_every_node_has_a_current_help_page_and_every_workflow_a_thumbnail(schemas):
+    saved = {page.name: page.read_text(encoding="utf-8") for page in help_pages.FOLDER.iterdir()}
+    assert saved == help_pages.pages(schemas), "run python -m tools.templates"
+    assert sorted(path.stem for path in WORKFLOWS.glob("*.jpg")) == graphs.SHIPPED
 
 
 def test_the_templates_browser_lists_the_workflows(server):

@@ -39,9 +39,13 @@ def replace_scene(graph, scene):
         node["inputs"] = {name: scene if value == old else value for name, value in node["inputs"].items()}
 
 
+def output_file(server, entry):
+    return server.base / entry["type"] / entry["subfolder"] / entry["filename"]
+
+
 def render(server, graph, draft=False, report=lambda kind, data: None):
     saver, part = rewire.output_graph(graph, draft)
-    return probe(server.output_file(server.run(part, report)[saver]["images"][0]))
+    return probe(output_file(server, server.run(part, report)[saver]["images"][0]))
 
 
 def shorten(graph, schemas, seconds=0.5):

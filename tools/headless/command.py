@@ -1,135 +1,127 @@
 """What tools/run.py does once its environment is ready."""
 
 import argparse
-import contextlib
+import functools
 import itertools
-import json
-import shutil
-import signal
 import sys
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from wiw_core.whole_files import written_whole
-
-from ..environment import ROOT, cache_folder
-from . import rewire, weights
-from .graph import Graph, declared_inputs, load_graph
+from ..environment import ROOT
+from . import batch, rewire, weights
+from .graph import Graph, load_graph
 from .options import TEST_MODEL
-from .server import Report, RunError, Server, has_gpu, private_server
+from .pool import run_all
+from .server import Report, RunError, Server
+from .session import fetch_missing, plain_errors, servers
 
 REMARKS = {
     "draft": "It is a DRAFT: the source warped to the new camera, with no generative model.",
     "test_noise": "The weights were tiny and random, so the picture is noise: it proves the wiring.",
 }
-MODEL_FOLDERS = {
-    "diffusion_models": "diffusion_models\nunet",
-    "text_encoders": "text_encoders\nclip",
-    **{name: name for name in ("vae", "geometry_estimation", "loras", "smplx")},
-}
-
-
-def _models_folder(options: argparse.Namespace) -> Path:
-    return options.models or (options.comfyui or cache_folder()) / "models"
-
-
-@contextlib.contextmanager
-def _server(options: argparse.Namespace) -> Iterator[Server]:
-    with tempfile.TemporaryDirectory(prefix="wiw-") as name:
-        base = Path(name)
-        if options.model == TEST_MODEL:
-            from . import stand_ins
-
-            stand_ins.install(base)
-            paths = {}
-        else:
-            paths = {"models": {"base_path": str(_models_folder(options)), **MODEL_FOLDERS}}
-        (base / "paths.yaml").write_text(json.dumps(paths, ensure_ascii=False), encoding="utf-8")  # JSON is YAML
-        (user := cache_folder() / "user").mkdir(parents=True, exist_ok=True)  # holds what a stopped run resumes from
-        arguments: list[str | Path] = ["--extra-model-paths-config", base / "paths.yaml", "--user-directory", user]
-        with private_server(base, options.comfyui, arguments) as server:
-            yield server
-
-
-def _fetch_missing(graph: Graph, schemas: dict[str, Any], models: Path) -> None:
-    absent = (
-        node["inputs"].get(name)
-        for node in graph.values()
-        for name, kind, settings in declared_inputs(schemas.get(node["class_type"], {}).get("input", {}))
-        if kind == "COMBO" and node["inputs"].get(name) not in settings.get("options", ())
-    )
-    weights.download(weights.named_in(absent), models)
 
 
 def _reporter(graph: Graph) -> Report:
+    said = set[str]()
+
     def report(kind: str, data: dict[str, Any]) -> None:
         if kind == "executing" and (node := graph.get(data["node"])):
             print(f"  {node.get('_meta', {}).get('title', node['class_type'])}".ljust(24), flush=True)
         elif kind == "progress" and sys.stdout.isatty():
             print(f"    {data['value']} of {data['max']}", end="\r", flush=True)
-        elif kind == "executed":
-            print(*(f"    {text}\n" for text in (data["output"] or {}).get("text", ())), sep="", end="", flush=True)
+        elif kind in ("text", "executed"):
+            texts = [data["text"]] if kind == "text" else (data["output"] or {}).get("text", ())
+            for line in (line for text in texts for line in text.splitlines() if line not in said):
+                said.add(line)
+                print(f"    {line}", flush=True)
 
     return report
 
 
-def _destination(options: argparse.Namespace, label: str, fell_back: bool) -> Path:
-    if options.out:
-        return options.out.with_stem(f"{options.out.stem}_draft") if fell_back else options.out
-    stem = "_".join(filter(None, (options.video and options.video.stem, options.workflow.stem, label)))
-    names = (ROOT / "output" / f"{stem}{f'_{n}' if n > 1 else ''}.mp4" for n in itertools.count(1))
-    return next(name for name in names if not name.exists())
-
-
-def _render(server: Server, options: argparse.Namespace) -> None:
-    schemas, models = server.request("/object_info"), _models_folder(options)
-    graph = load_graph(options.workflow, schemas)
-    rewire.set_source(graph, server, options)
-    rewire.set_edit(graph, server, options)
-    rewire.set_bodies(graph, server, options)
-    rewire.set_sampling(graph, server, options)
+def _graph(server: Server, options: argparse.Namespace) -> Graph:
+    graph = load_graph(options.workflow, server.request("/object_info"))
+    for change in (rewire.set_source, rewire.set_edit, rewire.set_bodies, rewire.set_sampling):
+        change(graph, server, options)
     if options.model == TEST_MODEL:
         from . import stand_ins
 
         stand_ins.shrink(graph)
+    return graph
 
-    fallback = "" if options.draft or options.model or has_gpu() else "there is no CUDA GPU"
+
+def _label(running: Sequence[Server], options: argparse.Namespace) -> str:
+    """Fetch the models, and settle what will be made: a "draft", "test_noise", or with no label a real take."""
+    graphs = [(server, _graph(server, options)) for server in running]
+    can_generate = options.draft or options.model or all(server.has_gpu() for server in running)
+    fallback = "" if can_generate else "there is no CUDA GPU"
     if not options.draft and not fallback:
         try:
-            _fetch_missing(rewire.output_graph(graph, draft=False)[1], schemas, models)
+            for server, graph in graphs:
+                fetch_missing(rewire.output_graph(graph, draft=False)[1], server, options)
+            return "test_noise" if options.model == TEST_MODEL else ""
         except weights.UnavailableError as error:
             if options.model:
                 raise
             fallback = str(error)
     if fallback:
         print(f"Rendering the DRAFT instead of generating, because {fallback}.")
-    draft = options.draft or bool(fallback)
-    saver, graph = rewire.output_graph(graph, draft)
-    if draft:
-        try:
-            _fetch_missing(graph, schemas, models)
-        except weights.UnavailableError as error:
-            raise RunError(f"{error}\nThe draft needs depth. Give your own with --depth.") from error
+    try:
+        for server, graph in graphs:
+            fetch_missing(rewire.output_graph(graph, draft=True)[1], server, options)
+    except weights.UnavailableError as error:
+        raise RunError(f"{error}\nThe draft needs depth. Give your own with --depth.") from error
+    return "draft"
 
-    made = server.output_file(server.run(graph, _reporter(graph))[saver]["images"][0])
-    label = "draft" if draft else "test_noise" if options.model == TEST_MODEL else ""
-    target = _destination(options, label, bool(fallback))
-    with written_whole(target) as partial:
-        shutil.copyfile(made, partial)
+
+def _destination(options: argparse.Namespace, label: str) -> Path:
+    if options.out:
+        fell_back = label == "draft" and not options.draft
+        return options.out.with_stem(f"{options.out.stem}_draft") if fell_back else options.out
+    stem = "_".join(filter(None, (options.video and options.video.stem, options.workflow.stem, label)))
+    names = (ROOT / "output" / f"{stem}{f'_{n}' if n > 1 else ''}.mp4" for n in itertools.count(1))
+    return next(name for name in names if not name.exists())
+
+
+def _one(server: Server, options: argparse.Namespace) -> str:
+    label = _label([server], options)
+    saver, graph = rewire.output_graph(_graph(server, options), label == "draft")
+    made = server.run(graph, _reporter(graph))[saver]["images"][0]
+    server.fetch(made, target := _destination(options, label))
     print(f"Wrote {target}")
-    if label:
-        print(REMARKS[label])
+    return label
+
+
+def _of_many(options: argparse.Namespace, label: str, result: batch.Result, server: Server) -> str:
+    saver, graph = rewire.output_graph(_graph(server, options), label == "draft")
+    result.begin()
+    server.fetch(server.run(graph)[saver]["images"][0], result.target)
+    return f"wrote {result.target}"
+
+
+def _many(running: Sequence[Server], clips: Sequence[argparse.Namespace], options: argparse.Namespace) -> str:
+    label = _label(running, clips[0])
+    folder = options.out or ROOT / "output" / f"{options.video.name}_{options.workflow.stem}"
+    results = [batch.Result(folder / f"{'_'.join(filter(None, (each.video.stem, label)))}.mp4", each) for each in clips]
+    jobs = {
+        each.video.name: functools.partial(_of_many, each, label, result)
+        for each, result in zip(clips, results)
+        if not result.is_finished()
+    }
+    print(f"{len(clips) - len(jobs)} of {len(clips)} clips are finished already in {folder}", flush=True)
+    if failed := run_all(running, jobs):
+        raise RunError(
+            f"{len(failed)} of {len(clips)} clips failed: {', '.join(failed)}. The same command tries only those."
+        )
+    return label
 
 
 def run(options: argparse.Namespace) -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server is stopped too
-    print(f"Starting ComfyUI for {options.workflow.name}", flush=True)
-    try:
-        with _server(options) as server:
-            _render(server, options)
-    except (RunError, weights.UnavailableError, ValueError, OSError) as error:
-        raise SystemExit(f"error: {error}") from None
-    except KeyboardInterrupt:
-        raise SystemExit("Stopped. The same command goes on from the last finished chunk.") from None
+    with plain_errors():
+        many = options.video and options.video.is_dir()
+        clips = [batch.options_for(clip, options) for clip in batch.find_clips(options.video)] if many else []
+        print(f"{'Calling' if options.server else 'Starting'} ComfyUI for {options.workflow.name}", flush=True)
+        with servers(options) as running:
+            label = _many(running, clips, options) if many else _one(running[0], options)
+    if label:
+        print(REMARKS[label])

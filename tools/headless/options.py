@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 from pathlib import Path
 
 from ..environment import ROOT
@@ -16,7 +17,7 @@ DEPTH_KINDS = {
 }
 
 
-def _existing(text: str) -> Path:
+def existing(text: str) -> Path:
     if not Path(text).exists():
         raise argparse.ArgumentTypeError(f"{text} does not exist")
     return Path(text).resolve()
@@ -29,41 +30,60 @@ def _workflow(text: str) -> Path:
     raise argparse.ArgumentTypeError(f"{text} is neither a file nor one of: {', '.join(shipped)}")
 
 
+def _comfyui(text: str) -> Path:
+    if not (existing(text) / "main.py").is_file():
+        raise argparse.ArgumentTypeError(f"{text} is not a ComfyUI folder: it has no main.py")
+    return existing(text)
+
+
+def _address(text: str) -> str:
+    if not re.fullmatch(r"(https?://)?[\w.:\[\]-]+(/[\w./-]*)?", text):
+        raise argparse.ArgumentTypeError(f"{text} is not an address such as http://127.0.0.1:8188")
+    return (text if "://" in text else f"http://{text}").rstrip("/")
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--draft", action="store_true", help="geometry only, with no generative model")
+    add("--model", metavar="NAME_OR_PATH", help="1.3b, 14b, a checkpoint, or 'test' for tiny random weights")
+    add("--comfyui", type=_comfyui, metavar="FOLDER", help="use this ComfyUI, its Python and its models")
+    add("--models", type=existing, metavar="FOLDER", help="use this ComfyUI models folder")
+
+
 def parse_options(description: str | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     add = parser.add_argument
     add("workflow", nargs="?", default="rerender", type=_workflow, help="a shipped workflow's name, or a saved file")
-    add("--video", type=_existing, metavar="FILE", help="the clip; by default the sample")
-    add("--depth", type=_existing, metavar="FILE_OR_FOLDER", help="its depth; by default Depth Anything 3 estimates it")
+    add("--video", type=existing, metavar="FILE_OR_FOLDER", help="the clip, or many; by default the sample")
+    add("--depth", type=existing, metavar="FILE_OR_FOLDER", help="its depth; by default Depth Anything 3 estimates it")
     add(
         "--depth-kind",
         choices=DEPTH_KINDS,
         default="auto",
         help="by default 16-bit PNG and EXR depth is distance, and a depth video is disparity",
     )
-    add("--edit", type=_existing, metavar="IMAGE", help="the clip's first frame, edited, for the edit workflow")
-    add("--body", type=_existing, metavar="FILE_OR_FOLDER", help="the clip's person, as glTF or SMPL-X parameters")
-    add("--driver", type=_existing, metavar="FILE_OR_FOLDER", help="the poses for motion_transfer, in the same form")
-    add("--smplx-model", type=_existing, metavar="FILE", help="SMPLX_NEUTRAL.npz, for SMPL-X parameters")
+    add("--edit", type=existing, metavar="IMAGE", help="the clip's first frame, edited, for the edit workflow")
+    add("--body", type=existing, metavar="FILE_OR_FOLDER", help="the clip's person, as glTF or SMPL-X parameters")
+    add("--driver", type=existing, metavar="FILE_OR_FOLDER", help="the poses for motion_transfer, in the same form")
+    add("--smplx-model", type=existing, metavar="FILE", help="SMPLX_NEUTRAL.npz, for SMPL-X parameters")
     add("--prompt", metavar="TEXT", help="describes the clip; replaces the workflow's prompt")
     add("--seed", type=int, help="replaces the workflow's seed")
-    add("--draft", action="store_true", help="geometry only, with no generative model")
-    add("--model", metavar="NAME_OR_PATH", help="1.3b, 14b, a checkpoint, or 'test' for tiny random weights")
-    add("--out", type=Path, metavar="FILE", help="an .mp4; by default a new file in output/")
-    add("--comfyui", type=_existing, metavar="FOLDER", help="use this ComfyUI, its Python and its models")
-    add("--models", type=_existing, metavar="FOLDER", help="use this ComfyUI models folder")
+    add("--out", type=Path, metavar="FILE", help="an .mp4, or for many clips a folder; by default in output/")
+    add("--server", type=_address, action="append", metavar="URL", help="use this running ComfyUI; repeat for more")
+    add_model_options(parser)
     options = parser.parse_args()
 
     if options.draft and options.model:
         parser.error("--draft uses no model, so it cannot go with --model")
-    if options.video and not options.video.is_file():
-        parser.error(f"--video must be a file, and {options.video} is not")
+    if options.server and (options.comfyui or options.models):
+        parser.error("--server has its own ComfyUI and models, so it cannot go with --comfyui or --models")
     if options.depth_kind != "auto" and not options.depth:
         parser.error("--depth-kind describes --depth, which is not given")
-    if options.comfyui and not (options.comfyui / "main.py").is_file():
-        parser.error(f"{options.comfyui} is not a ComfyUI folder: it has no main.py")
     if out := options.out:
-        if out.suffix.lower() != ".mp4" or out.is_dir():
+        if options.video and options.video.is_dir():
+            if out.is_file() or out.suffix.lower() == ".mp4":
+                parser.error(f"--out must name a folder when --video does, not {out}")
+        elif out.suffix.lower() != ".mp4" or out.is_dir():
             parser.error(f"--out must name an .mp4 file, not {out}")
         if out.exists() and any(given and out.samefile(given) for given in (options.video, options.depth)):
             parser.error(f"--out would overwrite the input {out}")

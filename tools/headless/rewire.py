@@ -15,7 +15,7 @@ from .weights import KNOWN, LINGBOT
 SAMPLE_NAME, SAMPLE_EDIT, SAMPLE_BODY, SAMPLE_DRIVER = sample.OFFERED.values()
 
 
-def _add(graph: Graph, class_type: str, **inputs: Any) -> list[Any]:
+def add(graph: Graph, class_type: str, **inputs: Any) -> list[Any]:
     key = f"added{len(graph)}"
     graph[key] = {"class_type": class_type, "inputs": inputs}
     return [key, 0]
@@ -39,7 +39,7 @@ def set_source(graph: Graph, server: Server, options: argparse.Namespace) -> Non
     for node in makers:
         inputs = node["inputs"]
         if options.depth:
-            depth = _add(graph, "WiWLoadDepth", name=server.stage(options.depth), first_frame=0, frame_count=0)
+            depth = add(graph, "WiWLoadDepth", name=server.stage(options.depth), first_frame=0, frame_count=0)
             kept = {
                 name: inputs[name]
                 for name in ("video", "fov_x_degrees", "depth_ratio", "subject_mask")
@@ -59,7 +59,7 @@ def set_edit(graph: Graph, server: Server, options: argparse.Namespace) -> None:
         raise ValueError("--edit needs a workflow with an Edit node, such as edit.")
     for node in edits:
         if options.edit:
-            node["inputs"]["edited_frame"] = _add(graph, "LoadImage", image=server.stage(options.edit))
+            node["inputs"]["edited_frame"] = add(graph, "LoadImage", image=server.stage(options.edit))
         elif options.video and graph[node["inputs"]["edited_frame"][0]]["inputs"].get("image") == SAMPLE_EDIT:
             raise ValueError("The workflow's edited frame is the sample's. Give your clip's with --edit.")
 

@@ -1,28 +1,31 @@
-"""Start a private ComfyUI, and run graphs in one."""
+"""Run graphs in a ComfyUI: a private one, whose folders are at hand, or any that is running."""
 
 import asyncio
 import contextlib
+import hashlib
+import http.client
 import json
 import os
 import shutil
-import socket
-import subprocess
-import sys
-import time
 import urllib.error
+import urllib.parse
 import urllib.request
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import aiohttp
 
-from ..environment import ROOT, host_folder, link_folder
+from wiw_core.whole_files import written_whole
+
+from ..environment import link_folder
 from .graph import Graph
 
-START_SECONDS = 300
+UPLOADS = "wiw"  # in the input folder of a server that is not ours
+TEXT_MESSAGE = 3  # the host's code
+SILENT_SECONDS = 300
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))  # a system proxy must not get loopback traffic
 
 Report = Callable[[str, dict[str, Any]], None]  # the server's messages: their type and their data
@@ -32,37 +35,103 @@ class RunError(Exception):
     """The server refused a graph, or a node failed."""
 
 
+class ServerLostError(RunError):
+    """The server does not answer."""
+
+
 def _title(graph: Graph, node: str) -> str:
     return graph[node].get("_meta", {}).get("title", graph[node]["class_type"])
 
 
-@dataclass(frozen=True)
+def files_of(source: Path) -> list[Path]:
+    return sorted(each for each in source.rglob("*") if each.is_file()) if source.is_dir() else [source]
+
+
+def _staged_name(source: Path) -> str:
+    """The same for the same file, so that the host's cache and a stopped run's chunks are found again."""
+    stamps = [(str(file.absolute()), file.stat().st_size, file.stat().st_mtime_ns) for file in files_of(source)]
+    plain = (
+        "".join(c if c.isalnum() or c == "-" else "_" for c in source.stem[:40]) + source.suffix[:16] * source.is_file()
+    )
+    return f"{hashlib.sha256(repr(stamps).encode()).hexdigest()[:10]}_{plain}"
+
+
+@dataclass(frozen=True, eq=False)
 class Server:
     url: str
-    base: Path
+    base: Path | None = None  # its folders, if it is private
+    jobs: set[str] = field(default_factory=set)  # ours that it has queued or running
+
+    @contextlib.contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except urllib.error.HTTPError:
+            raise
+        except (
+            urllib.error.URLError,
+            ConnectionError,
+            TimeoutError,
+            http.client.HTTPException,
+            aiohttp.ClientError,
+        ) as error:
+            raise ServerLostError(f"ComfyUI at {self.url} does not answer ({error}).") from error
 
     def request(self, route: str, body: Any = None) -> Any:
         data = None if body is None else json.dumps(body).encode()
         request = urllib.request.Request(self.url + route, data, {"Content-Type": "application/json"})
-        with _direct.open(request, timeout=120) as response:
+        with self._reaching(), _direct.open(request, timeout=SILENT_SECONDS) as response:
             return json.loads(response.read() or "null")
+
+    def has_gpu(self) -> bool:
+        return any(device["type"] == "cuda" for device in self.request("/system_stats")["devices"])
+
+    async def _upload(self, files: dict[Path, str]) -> None:
+        async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(sock_connect=30)) as session:
+            for file, name in files.items():
+                folder, _, filename = name.rpartition("/")
+                with file.open("rb") as content:
+                    form = aiohttp.FormData({"subfolder": folder, "overwrite": "true"}, quote_fields=False)
+                    form.add_field("image", content, filename=filename)
+                    async with session.post(f"{self.url}/upload/image", data=form) as response:
+                        if not response.ok:
+                            raise RunError(
+                                f"{self.url} refused {file.name} ({response.status} {response.reason}). "
+                                "For files over 100 MB, start it with --max-upload-size."
+                            )
 
     def stage(self, source: Path, folder: str = "input") -> str:
         """Put a file or folder where nodes can name it, without copying if possible, and return that name."""
-        name = f"{uuid.uuid4().hex[:6]}_{''.join(c if c.isalnum() or c in '.-' else '_' for c in source.name)}"
-        target = self.base / folder / name
-        if source.is_dir():
-            link_folder(target, source)
-        else:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                os.link(source, target)
-            except OSError:  # another drive
-                shutil.copyfile(source, target)
+        name = _staged_name(source)
+        if self.base is None:
+            if folder != "input":
+                raise RunError(
+                    f"{source.name} cannot be sent to {self.url}. Put it in its {folder}, and give its name."
+                )
+            name = f"{UPLOADS}/{name}"
+            with self._reaching():
+                inside = {file: Path(name, file.relative_to(source)).as_posix() for file in files_of(source)}
+                asyncio.run(self._upload(inside))
+        elif not (target := self.base / folder / name).exists():
+            with contextlib.suppress(FileExistsError):  # staged meanwhile for another clip
+                if source.is_dir():
+                    link_folder(target, source)
+                else:
+                    _link_file(target, source)
         return name
 
-    def output_file(self, entry: dict[str, str]) -> Path:
-        return self.base / entry["type"] / entry["subfolder"] / entry["filename"]
+    def fetch(self, entry: dict[str, str], target: Path) -> None:
+        """Copy a file that a node saved."""
+        address = f"{self.url}/view?{urllib.parse.urlencode(entry)}"
+        with (
+            written_whole(target) as partial,
+            self._reaching(),
+            _direct.open(address, timeout=SILENT_SECONDS) as response,
+        ):
+            with partial.open("wb") as file:
+                shutil.copyfileobj(response, file)
+            if response.length:
+                raise http.client.IncompleteRead(b"", response.length)
 
     def _queue(self, graph: Graph, client: str) -> str:
         try:
@@ -82,22 +151,33 @@ class Server:
         client = uuid.uuid4().hex
         async with (
             aiohttp.ClientSession() as session,
-            session.ws_connect(f"{self.url}/ws?clientId={client}") as messages,
+            session.ws_connect(
+                f"{self.url}/ws?clientId={client}", heartbeat=SILENT_SECONDS, max_msg_size=0
+            ) as messages,
         ):
-            job = self._queue(graph, client)
+            self.jobs.add(job := self._queue(graph, client))
             async for message in messages:
-                if message.type != aiohttp.WSMsgType.TEXT:
-                    report("preview", {})
-                    continue
-                kind, data = (message.json()[key] for key in ("type", "data"))
-                if kind == "executing" and data["node"] is None and data.get("prompt_id") == job:
-                    return job
-                report(kind, data)
-        raise RunError("ComfyUI stopped in the middle of the run. It may have run out of RAM.")
+                if message.type == aiohttp.WSMsgType.TEXT:
+                    kind, data = (message.json()[key] for key in ("type", "data"))
+                    if kind == "executing" and data["node"] is None and data.get("prompt_id") == job:
+                        self.jobs.discard(job)
+                        return job
+                    report(kind, data)
+                elif message.type == aiohttp.WSMsgType.BINARY:
+                    code, length = (int.from_bytes(message.data[at : at + 4], "big") for at in (0, 4))
+                    report(
+                        *(
+                            ("text", {"text": message.data[8 + length :].decode()})
+                            if code == TEXT_MESSAGE
+                            else ("preview", {})
+                        )
+                    )
+        raise ServerLostError(f"ComfyUI at {self.url} stopped in the middle of the run. It may have run out of RAM.")
 
     def run(self, graph: Graph, report: Report = lambda kind, data: None) -> dict[str, Any]:
         """Queue `graph`, wait for it, and return what each of its nodes shows."""
-        job = asyncio.run(self._follow(graph, report))
+        with self._reaching():
+            job = asyncio.run(self._follow(graph, report))
         result = self.request(f"/history/{job}")[job]
         for kind, data in result["status"]["messages"]:
             if kind == "execution_error":
@@ -106,44 +186,22 @@ class Server:
                 raise RunError("The run was cancelled.")
         return result["outputs"]
 
-
-def has_gpu() -> bool:
-    import torch
-
-    return torch.cuda.is_available()
-
-
-def _free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    def withdraw(self) -> None:
+        """Cancel our own jobs, and nobody else's."""
+        with contextlib.suppress(RunError, OSError):
+            if jobs := list(self.jobs):
+                self.request("/queue", {"delete": jobs})
+            for job in jobs:
+                self.request("/interrupt", {"prompt_id": job})
 
 
-@contextlib.contextmanager
-def private_server(
-    base: Path, comfyui: Path | None = None, arguments: Sequence[str | Path] = (), pack: Path | None = ROOT
-) -> Iterator[Server]:
-    """A ComfyUI on loopback that keeps its inputs, outputs and settings in `base`, with `pack` linked in."""
-    comfyui = comfyui or host_folder()
-    if pack:
-        link_folder(base / "custom_nodes" / "world-in-world", pack)
-    port, log = _free_port(), base / "comfyui.log"
-    server = Server(f"http://127.0.0.1:{port}", base)
-    command: list[str | Path] = [sys.executable, comfyui / "main.py", "--listen", "127.0.0.1", "--port", str(port)]
-    command += ["--disable-api-nodes", "--disable-auto-launch", "--database-url", "sqlite:///:memory:"]
-    command += ["--base-directory", base, *arguments, *([] if has_gpu() else ["--cpu"])]
-    with log.open("wb") as output:
-        process = subprocess.Popen(command, cwd=comfyui, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+def _link_file(link: Path, source: Path) -> None:
+    link.parent.mkdir(parents=True, exist_ok=True)
     try:
-        deadline, loaded = time.monotonic() + START_SECONDS, None
-        while loaded is None and process.poll() is None and time.monotonic() < deadline:
-            time.sleep(0.1)
-            with contextlib.suppress(OSError):
-                loaded = server.request("/object_info/WiWSampler")
-        if not loaded:  # a pack that fails to import does not stop the server
-            tail = log.read_text(encoding="utf-8", errors="replace")[-3000:]
-            raise RunError(f"ComfyUI did not start with World in World loaded. The end of its log:\n{tail}")
-        yield server
-    finally:
-        process.kill()
-        process.wait()
+        os.link(source, link)
+    except FileExistsError:
+        raise
+    except OSError:  # another drive
+        partial = link.with_name(uuid.uuid4().hex)
+        shutil.copyfile(source, partial)
+        partial.replace(link)

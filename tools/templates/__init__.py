@@ -1,1 +1,1 @@
-"""Lay out the shipped workflows."""
+"""Lay out the shipped workflows and the help pages."""

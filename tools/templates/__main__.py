@@ -1,11 +1,13 @@
-"""Write workflows/ again from the nodes' current schemas: python -m tools.templates"""
+"""Write workflows/ and web/docs/ again from the nodes' current schemas: python -m tools.templates"""
 
 import json
 import tempfile
 from pathlib import Path
 
 from ..headless.options import WORKFLOWS as FOLDER
-from ..headless.server import private_server
+from ..headless.private import private_server
+from .help import FOLDER as HELP
+from .help import pages
 from .layout import Workflow
 from .workflows import WORKFLOWS
 
@@ -18,6 +20,9 @@ def main() -> None:
         build(flow)
         text = json.dumps(flow.saved(), indent=1, ensure_ascii=False) + "\n"
         (FOLDER / f"{build.__name__}.json").write_text(text, encoding="utf-8")
+    HELP.mkdir(exist_ok=True)
+    for name, text in pages(schemas).items():
+        (HELP / name).write_text(text, encoding="utf-8")
 
 
 if __name__ == "__main__":

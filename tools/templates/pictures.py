@@ -17,8 +17,10 @@ from ..environment import ROOT
 from ..headless import rewire
 from ..headless.graph import load_graph, nodes_of
 from ..headless.options import WORKFLOWS
-from ..headless.server import private_server
+from ..headless.private import private_server
 
+# Their Drafts show little, so they get only a thumbnail: the first, middle or last frame.
+PLAIN = {"revisit": 0, "shared_world": 0, "explore": 2, "extend": 2}
 KEYS = [{"frame": 0}, {"frame": 36, "orbit": -14, "dolly": 0.15}, {"frame": 72, "rise": 10, "dolly": 0.3, "roll": 5}]
 
 
@@ -38,10 +40,14 @@ def main() -> None:
             for node in nodes_of(graph, "WiWStabilizeCamera"):  # the sample is smooth already
                 node["inputs"]["mode"] = "lock off"
             saver, graph = rewire.output_graph(graph, draft=True)
-            draft = _strip(server.output_file(server.run(graph)[saver]["images"][0]))
+            server.fetch(server.run(graph)[saver]["images"][0], video := Path(base) / "draft.mp4")
+            draft = _strip(video)
             sheet = torch.cat([torch.cat(list(row), dim=1) for row in (_strip(VIDEO), draft)])
-            Image.fromarray(sheet.numpy()).save(ROOT / "docs" / "pictures" / f"{path.stem}.jpg", quality=85)
-            Image.fromarray(draft[1].contiguous().numpy()).save(path.with_suffix(".jpg"), quality=85)
+            if path.stem not in PLAIN:
+                Image.fromarray(sheet.numpy()).save(ROOT / "docs" / "pictures" / f"{path.stem}.jpg", quality=85)
+            Image.fromarray(draft[PLAIN.get(path.stem, 1)].contiguous().numpy()).save(
+                path.with_suffix(".jpg"), quality=85
+            )
 
 
 if __name__ == "__main__":

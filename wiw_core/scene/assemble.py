@@ -1,7 +1,5 @@
 """Put footage and its geometry together as a Scene, solving whatever the geometry lacks."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
 
@@ -9,7 +7,7 @@ from ..camera.camera import Camera, lens, still_camera
 from ..camera.poses import between
 from .depth import require_fit
 from .scene import Scene
-from .solve import is_still, solve, track_clip
+from .solve import Tracked, is_still, solve, track_clip
 from .stitch import Geometry, steady_lens
 from .video_reader import Footage
 
@@ -19,16 +17,17 @@ def assemble_scene(
     geometry: Geometry | None,
     fov_x_degrees: float | None = None,
     mask: Tensor | None = None,
-    advance: Callable[[], None] = lambda: None,
+    clip: Tracked | None = None,
 ) -> Scene:
     """The world frame is the first frame's camera. A field of view, if given, overrides the geometry's.
 
     With no geometry everything is infinitely far, which is right for a camera that only turns.
-    `advance` is called once a frame.
+    `clip` is the footage's `track_clip`, if that is at hand.
     """
     frames, size, intrinsics = len(footage.frames), footage.size, None
     if geometry:
         require_fit("The depth", geometry.depth, frames, size)
+    clip = clip or track_clip(footage.frames, mask)
     if fov_x_degrees:
         intrinsics = lens(size, fov_x_degrees).expand(frames, 4)
     elif geometry and geometry.intrinsics is not None:
@@ -36,13 +35,13 @@ def assemble_scene(
 
     if geometry and geometry.c2w is not None and intrinsics is not None:
         # A network's poses jitter even on a tripod, and the model would take that for a move.
-        if is_still(track_clip(footage.frames, mask, advance)[0]):
+        if is_still(clip.tracks):
             camera = still_camera(frames, intrinsics, size)
         else:
             camera = Camera(between(geometry.c2w[0], geometry.c2w), intrinsics, size)
-        return Scene(footage.frames, geometry.depth, camera, footage.playback, mask)
+        return Scene(footage.frames, geometry.depth, camera, footage.playback, mask, clip.cuts)
 
-    solution = solve(footage.frames, geometry.depth if geometry else None, intrinsics, mask, advance)
+    solution = solve(footage.frames, geometry.depth if geometry else None, intrinsics, clip)
     depth = geometry.depth if geometry else torch.full((frames, 1, 1), torch.inf)
     if (solution.depth_scales != 1).any():
         depth = depth * solution.depth_scales[:, None, None]

@@ -60,6 +60,18 @@ def _extremes(values: Tensor, positive: bool) -> tuple[float, float]:
     return low, high
 
 
+def looks_inverted(depth: Tensor) -> bool:
+    """Whether a scene with things in it comes nearer towards the top. A floor makes nearly all do the opposite."""
+    probe = pick(depth[:: -(-len(depth) // 16)], (24, 24))
+
+    def farther(first: Tensor, second: Tensor) -> Tensor:
+        known = (first > 0) & (second > 0)
+        return ((first > 1.02 * second).float() - (second > 1.02 * first).float()).where(known, torch.nan)
+
+    left, right = (farther(side, probe[..., 8:-8]) for side in (probe[..., :-16], probe[..., 16:]))
+    return bool(farther(probe[:, :-8], probe[:, 8:]).nanmean() < -0.3 and (left * right > 0).float().mean() > 0.05)
+
+
 def to_depth(maps: DepthMaps, kind: DepthKind = "auto", depth_ratio: float | None = None) -> Tensor:
     """z-depth [T, h, w], with 0 for unknown and inf for sky.
 
@@ -71,6 +83,17 @@ def to_depth(maps: DepthMaps, kind: DepthKind = "auto", depth_ratio: float | Non
         raise ValueError("This depth has values above 1, which could be distance or disparity. Say which kind it is.")
     if depth_ratio is not None and depth_ratio < 1:
         raise ValueError(f"The depth ratio is far : near, so it cannot be below 1, but it is {depth_ratio}.")
+    depth = _converted(maps, held, depth_ratio)
+    if kind == "auto" and looks_inverted(depth):
+        other = "disparity" if held == "distance" else "distance"
+        raise ValueError(
+            f"The depth looks inverted: read as {held}, the top of the picture is nearer than the bottom. "
+            f"Set its kind to {other}, or if that is truly so, to {held}."
+        )
+    return depth
+
+
+def _converted(maps: DepthMaps, held: DepthKind, depth_ratio: float | None) -> Tensor:
     values = maps.values.float()
     in_units = maps.measured and held == "distance"
     low, high = _extremes(values, positive=in_units)

@@ -2,7 +2,6 @@
 
 import itertools
 import re
-import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -12,15 +11,17 @@ import OpenEXR
 import torch
 from torch import Tensor
 
-from ..images import size_of
+from ..camera.formats.track import natural_order
+from ..checks import DAMAGED_ARRAY
 from ..limits import MOST_FRAMES, require_within_limits
 from .depth import DepthKind, DepthMaps, compact, grey
-from .video_reader import decode, displayed
+from .video_reader import count_frames, decode, displayed
 
 IMAGE_SUFFIXES = (".exr", ".png")
 ARRAY_SUFFIXES = (".npy", ".npz")
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm", ".avi", ".m4v")
 DEPTH_SUFFIXES = IMAGE_SUFFIXES + ARRAY_SUFFIXES + VIDEO_SUFFIXES
+LARGEST_ARCHIVE = 2**33  # an .npz is read whole
 PNG_UNITS_PER_METRE = 1000
 EXR_SKY = 1e9  # renderers write 1e10 or so where a ray hits nothing
 
@@ -55,7 +56,11 @@ def _read_exr(path: Path) -> Frame:
 
 
 def _read_png(path: Path) -> Frame:
-    pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED) if path.stat().st_size else None
+    content, pixels = np.fromfile(path, np.uint8), None
+    if len(content) > 24 and content[12:16].tobytes() == b"IHDR":
+        width, height = content[16:24].view(">u4").tolist()
+        require_within_limits(path.name, 1, (width, height))
+        pixels = cv2.imdecode(content, cv2.IMREAD_UNCHANGED)
     if pixels is None:
         raise ValueError(f"{path.name} is not a readable PNG file.")
     deep = pixels.dtype == np.uint16
@@ -75,25 +80,34 @@ def _sequence(folder: Path) -> list[Path]:
         raise ValueError(f"The folder {folder.name} has no EXR or PNG files.")
     if len(patterns := {re.sub(r"\d+", "#", file.name.lower()) for file in files}) > 1:
         raise ValueError(f"The folder {folder.name} mixes sequences: {', '.join(sorted(patterns)[:3])}. Keep one.")
-    return sorted(files, key=lambda file: [int(number) for number in re.findall(r"\d+", file.name)])
+    return sorted(files, key=lambda file: natural_order(file.name.lower()))
 
 
-def _read_array(path: Path) -> Iterator[Frame]:
-    """DepthCrafter's `depth` and the authors' `disp` are disparity; Video Depth Anything's `depths` can be either."""
+def _load_array(path: Path) -> tuple[str, np.ndarray]:
+    """Its name in an archive, and the array as [T, H, W]."""
     try:
-        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
-        name = ""
+        loaded, name = np.load(path, mmap_mode="r", allow_pickle=False), ""
         if isinstance(loaded, np.lib.npyio.NpzFile):
             with loaded as archive:
                 name = next((key for key in ("disp", "depth", "depths") if key in archive), archive.files[0])
+                if archive.zip and max(member.file_size for member in archive.zip.infolist()) > LARGEST_ARCHIVE:
+                    raise MemoryError
                 loaded = archive[name]
-    except (ValueError, EOFError, IndexError, zipfile.BadZipFile) as error:
+        array = np.squeeze(loaded)
+    except MemoryError as error:
+        raise ValueError(f"{path.name} unpacks to more than {LARGEST_ARCHIVE >> 30} GiB. Save it as .npy.") from error
+    except DAMAGED_ARRAY as error:
         raise ValueError(f"{path.name} is not a readable array of numbers.") from error
-    array = np.squeeze(loaded)
-    if array.ndim not in (2, 3) or array.dtype.kind not in "fiu":
-        raise ValueError(f"{path.name} must hold numbers of shape [T, H, W], not {array.dtype} {list(loaded.shape)}.")
-    normalised = name == "disp" or np.nanmax(array) <= 1
-    for frame in array.reshape(-1, *array.shape[-2:]):
+    if array.ndim not in (2, 3) or array.dtype.kind not in "fiu" or not array.size:
+        raise ValueError(f"{path.name} must hold numbers of shape [T, H, W], not {array.dtype} {list(array.shape)}.")
+    require_within_limits(path.name, 1, (array.shape[-1], array.shape[-2]))
+    return name, array.reshape(-1, *array.shape[-2:])
+
+
+def _array_frames(name: str, array: np.ndarray) -> Iterator[Frame]:
+    """DepthCrafter's `depth` and the authors' `disp` are disparity; Video Depth Anything's `depths` can be either."""
+    normalised = name == "disp" or np.fmax.reduce(array, axis=None) <= 1
+    for frame in array:
         yield torch.from_numpy(np.array(frame, np.float32)), not normalised, "disparity" if normalised else None
 
 
@@ -112,11 +126,14 @@ def read_depth(path: Path, first: int = 0, count: int = 0, check: Callable[[], N
     suffix, stop = path.suffix.lower(), first + (count or MOST_FRAMES + 1)
     frames: Iterator[Frame]
     if path.is_dir() or suffix in IMAGE_SUFFIXES:
-        files = (_sequence(path) if path.is_dir() else [path])[first:stop]
-        require_within_limits(path.name, len(files), (1, 1))
-        frames = map(_read_image, files)
+        files = _sequence(path) if path.is_dir() else [path]
+        total, frames = len(files), map(_read_image, files[first:stop])
+    elif suffix in ARRAY_SUFFIXES:
+        name, array = _load_array(path)
+        total, frames = len(array), itertools.islice(_array_frames(name, array), first, stop)
     else:
-        frames = itertools.islice((_read_array if suffix in ARRAY_SUFFIXES else _read_video)(path), first, stop)
+        total, frames = count_frames(path, stop), itertools.islice(_read_video(path), first, stop)
+    require_within_limits(path.name, length := len(range(total)[first:stop]), (1, 1))
     maps: list[Tensor] = []
     forms = set()
     for values, measured, kind in frames:
@@ -126,8 +143,7 @@ def read_depth(path: Path, first: int = 0, count: int = 0, check: Callable[[], N
             raise ValueError(
                 f"Frame {first + len(maps)} of {path.name} differs from those before in size or bit depth."
             )
-        require_within_limits(path.name, len(maps) + 1, size_of(values[None]))
-        maps.append(compact(values[None], 1))
+        maps.append(compact(values[None], max(1, length)))
     if not maps:
         raise ValueError(f"{path.name} has no frame {first}.")
-    return DepthMaps(torch.cat([compact(each, len(maps)) for each in maps]), *forms.pop()[1:])
+    return DepthMaps(torch.cat(maps), *forms.pop()[1:])

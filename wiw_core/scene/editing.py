@@ -42,9 +42,10 @@ def edit_scene(
     removal: bool = False,
     advance: Callable[[], None] = lambda: None,
 ) -> Scene:
-    """`image` [H, W, 3] is the first frame, edited. `mask` [T or 1, H, W] marks the edit; by default, what changed.
+    """`image` [H, W, C] is the first frame, edited, or with alpha, a layer over it.
 
-    A single mask follows the picture through the clip, or without `follow` stays where it is.
+    `mask` [T or 1, H, W] marks the edit; by default, what changed. A single mask follows the picture through the clip,
+    or without `follow` stays where it is.
     """
     if scene.edit:
         raise ValueError("This scene is already edited. Make all the changes in one edited frame.")
@@ -52,6 +53,7 @@ def edit_scene(
     if abs(np.log(width / height * scene.size[1] / scene.size[0])) > 0.04:
         raise ValueError(f"The edited frame is {width}x{height}, which is not the shape of the clip's {scene.size}.")
     original, edited = scene.colours(torch.tensor([0]), scene.size), resize(as_float(image[None].cpu()), scene.size)
+    edited = original.lerp(edited[..., :3], edited[..., 3:]) if edited.shape[-1] == 4 else edited.expand_as(original)
     changed = changed_region(resize(original, size), resize(edited, size))
     if mask is None or not (mask > 0.5).any():
         if not changed.any():

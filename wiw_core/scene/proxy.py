@@ -1,5 +1,6 @@
 """A small copy of a shot, which the camera editor reprojects by itself."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -19,12 +20,16 @@ def proxy_frames(scene: Scene, camera: Camera) -> torch.Tensor:
     return shown[torch.linspace(0, len(shown) - 1, min(len(shown), MOST_PROXIES)).round().long()]
 
 
-def proxy_pixels(scene: Scene, frames: torch.Tensor, unit: float) -> bytes:
+def proxy_pixels(scene: Scene, frames: torch.Tensor, unit: float, check: Callable[[], None] = lambda: None) -> bytes:
     """All the inverse depths as little-endian 16-bit levels (65535 is unknown), then all the colours as RGB bytes."""
     size = within_area(scene.size, PROXY_PIXELS)
     depth = pick(scene.depth, size)[frames].float().cpu()
     levels = (LEVELS_A_UNIT * unit / depth).round().clamp(0, 65534).where(depth > 0, 65535)
-    return levels.numpy().astype("<u2").tobytes() + as_bytes(scene.colours(frames, size)).contiguous().numpy().tobytes()
+    parts = [levels.numpy().astype("<u2").tobytes()]
+    for some in frames.split(4):
+        check()
+        parts.append(as_bytes(scene.colours(some, size)).contiguous().numpy().tobytes())
+    return b"".join(parts)
 
 
 def proxy_description(scene: Scene, rig: Rig, frames: torch.Tensor) -> dict[str, Any]:

@@ -1,8 +1,11 @@
 """Solve the source camera from the pictures: with depth its whole path, and without, how it turns."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,12 +17,13 @@ from ..grid import Size
 from ..images import dilate, pick, within_area
 from .calibrate import Tracks, calibrate
 from .flow import grey
+from .frames import Frames
 from .odometry import Odometry
 from .tracking import FEWEST_POINTS, Sightings, track
-from .video_reader import FileFrames
 
 TRACKING_PIXELS = 640 * 480
 STILL = 1.0  # pixels at the tracking size: a camera that never moves the picture this far is on a tripod
+CUT = 16  # grey levels of 255 by which the picture changes on average, so that a blank wall is no cut
 FLICKER = 0.004  # depth whose scale changes by less than this from frame to frame is steady already
 
 
@@ -71,35 +75,48 @@ def is_still(tracks: list[Sightings]) -> bool:
     return True
 
 
-def track_clip(
-    frames: Tensor | FileFrames, mask: Tensor | None, advance: Callable[[], None]
-) -> tuple[list[Sightings], Size]:
+class Tracked(NamedTuple):
+    tracks: list[Sightings]
+    size: Size  # at which they were tracked
+    cuts: tuple[int, ...]  # frames that share no points with the one before, and look unlike it too
+
+
+def track_clip(frames: Frames, mask: Tensor | None, advance: Callable[[], None] = lambda: None) -> Tracked:
     size = within_area((frames.shape[2], frames.shape[1]), TRACKING_PIXELS)
+
+    thumbnails: list[np.ndarray] = []
 
     def images() -> Iterator[np.ndarray]:
         for number in torch.arange(len(frames)).split(1):
             advance()
-            yield grey(frames[number], size)
+            yield (image := grey(frames[number], size))
+            thumbnails.append(cv2.resize(image, (16, 16), interpolation=cv2.INTER_AREA).astype(int))
 
     allowed = None if mask is None else (~dilate(pick(each.cpu(), size) > 0.5, 4)[0].numpy() for each in mask.split(1))
-    return list(track(images(), allowed)), size
+    tracks = list(track(images(), allowed))
+    cuts = (
+        number
+        for number, (before, after) in enumerate(itertools.pairwise(tracks), start=1)
+        if len(np.intersect1d(before.ids, after.ids)) < FEWEST_POINTS
+        and np.abs(thumbnails[number] - thumbnails[number - 1]).mean() > CUT
+    )
+    return Tracked(tracks, size, tuple(cuts))
 
 
 def solve(
-    frames: Tensor | FileFrames,
+    frames: Frames,
     depth: Tensor | None = None,
     intrinsics: Tensor | None = None,
-    mask: Tensor | None = None,
-    advance: Callable[[], None] = lambda: None,
+    clip: Tracked | None = None,
 ) -> Solution:
-    """`intrinsics` is [4] or [T, 4]. Pixels in `mask` are ignored. `advance` is called each frame, and may raise."""
+    """`intrinsics` is [4] or [T, 4]. `clip` is the frames' `track_clip`, if that is at hand."""
     require_shape("The frames", frames.shape, ("T", "H", "W", 3))
     count, full = len(frames), (frames.shape[2], frames.shape[1])
     if depth is not None:
         require_shape("The depth", depth.shape, (count, "H", "W"))
     given = lens(full) if intrinsics is None else torch.as_tensor(intrinsics)
     camera = still_camera(count, given, full)
-    tracks, size = track_clip(frames, mask, advance)
+    tracks, size, _ = clip or track_clip(frames, None)
     lenses = camera.resized(size).intrinsics.double().numpy()
     nearness = [
         np.zeros(len(each.ids)) if depth is None else _nearness_at(depth[number], each.places, size)

@@ -1,6 +1,7 @@
 """Join a depth network's overlapping windows, each in its own scale and world frame, into one clip."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -28,6 +29,15 @@ def windows(frames: int, length: int, overlap: int) -> list[range]:
         raise ValueError(f"Windows of {length} frames cannot overlap by {overlap}.")
     count = -(-(frames - overlap) // (length - overlap))
     return [range(start, start + length) for start in (i * (frames - length) // (count - 1) for i in range(count))]
+
+
+def windows_between(cuts: Sequence[int], frames: int, length: int, overlap: int) -> list[range]:
+    """No window spans a cut, since the network would take both sides for one place."""
+    return [
+        range(start + each.start, start + each.stop)
+        for start, stop in itertools.pairwise((0, *cuts, frames))
+        for each in windows(stop - start, length, overlap)
+    ]
 
 
 def _scale(known: Tensor, new: Tensor) -> float:
@@ -62,6 +72,8 @@ def stitch(estimate: Callable[[range], Geometry], spans: list[range]) -> Geometr
             if shared:
                 poses = mean_pose(c2w[old] @ poses[:shared].inverse()) @ poses
                 c2w[old] = blend(c2w[old], poses[:shared], fade)
+            elif done:  # the pose is held across a cut
+                poses = c2w[done - 1] @ between(poses[0], poses)
             c2w[new] = poses[shared:]
         if part.intrinsics is not None:
             lenses[old] = lenses[old].lerp(part.intrinsics[:shared], fade[:, None])

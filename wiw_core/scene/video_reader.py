@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -14,7 +15,7 @@ from av.video.reformatter import Interpolation
 from torch import Tensor
 
 from ..grid import Size
-from ..limits import require_within_limits
+from ..limits import MOST_FRAMES, require_within_limits
 from .playback import Audio, ColourTags, Playback, exact_rate
 
 Source = str | Path | io.BytesIO
@@ -50,6 +51,13 @@ def decode(source: Source, seek: float = 0.0) -> Generator[tuple[float, av.Video
             container.seek(int(seek / stream.time_base), stream=stream)
         for number, frame in enumerate(container.decode(stream)):
             yield float(number / _rate(stream)) if frame.pts is None else frame.time, frame, stream
+
+
+def count_frames(source: Source, most: int) -> int:
+    """Up to `most`, with no decoding."""
+    with _opened(source) as container:
+        packets = container.demux(container.streams.video[0]) if container.streams.video else iter(())
+        return sum(1 for _ in itertools.islice((each for each in packets if each.size and not each.is_discard), most))
 
 
 def _rate(stream: av.VideoStream) -> Fraction:
@@ -179,7 +187,7 @@ def read_video(
             colour = ColourTags(frame.colorspace, frame.color_primaries, frame.color_trc, is_deep(frame))
             if frame.format.is_rgb:
                 colour = ColourTags(deep=colour.deep)
-            expected = 0 if start or duration or most_frames else stream.frames
+            expected = 0 if start or duration or most_frames else count_frames(source, MOST_FRAMES + 1)
         times.append(time)
         require_within_limits(_name(source), max(len(times), expected), size)
         keeping = keeping and max(len(times), expected) * first.nbytes <= HELD_BYTES

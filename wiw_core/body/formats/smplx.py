@@ -3,7 +3,6 @@
 import json
 import re
 import zipfile
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ...camera.camera import Camera
+from ...checks import DAMAGED_ARRAY
 from ...limits import require_within_limits
 from ..people import Bodies, from_detections, require_small_enough
 
@@ -90,7 +90,7 @@ def _read_model(path: Path) -> dict[str, Tensor]:
             raise ValueError(f"its {wrong[0]} has another shape, as in SMPL or SMPL-H")
         if not ((model["kintree_table"][0] < torch.arange(joints)) & (model["kintree_table"][0] >= 0))[1:].all():
             raise ValueError("its joints are not a tree")
-    except (ValueError, LookupError, TypeError, OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except DAMAGED_ARRAY as error:
         raise ValueError(f"{path.name} is not an SMPL-X model such as SMPLX_NEUTRAL.npz: {error}") from error
     return model
 

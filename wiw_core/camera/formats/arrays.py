@@ -1,12 +1,10 @@
 """Cameras as NumPy arrays: LingBot's and World in World's poses.npy, and Vista4D's .npz."""
 
-import tokenize
-import zipfile
-import zlib
 from pathlib import Path
 
 import numpy as np
 
+from ...checks import DAMAGED_ARRAY
 from ..camera import Camera
 from .track import Track, make_track
 
@@ -24,17 +22,7 @@ def _load(path: Path) -> dict[str, np.ndarray]:
             if loaded.zip and any(member.file_size > LARGEST_ARRAY for member in loaded.zip.infolist()):
                 raise ValueError("too large")
             return {name: np.array(loaded[name], float) for name in (*POSE_NAMES, "intrinsics") if name in loaded}
-    except (
-        ValueError,
-        EOFError,
-        TypeError,
-        OSError,
-        RuntimeError,
-        SyntaxError,
-        zipfile.BadZipFile,
-        zlib.error,
-        tokenize.TokenError,
-    ) as error:
+    except DAMAGED_ARRAY as error:
         raise ValueError(f"{path.name} is not a plain array of numbers under {LARGEST_ARRAY >> 20} MiB") from error
 
 

@@ -1,0 +1,1 @@
+"""The paper's Tables 1 and 2, measured on this pack."""

@@ -1,0 +1,100 @@
+"""Graphs that nobody planned: any node, wired to anything of the right type, with any settings."""
+
+import os
+import random
+
+import pytest
+
+from support import graphs
+from support.media import encode
+from support.scenes import court
+from tools.headless.graph import DYNAMIC_COMBO, chosen_inputs, declared_inputs, default_value, is_widget, needed_by
+from tools.headless.server import RunError
+from tools.templates.layout import AUTOGROW
+from wiw_core.images import as_bytes
+
+LEFT_OUT = (
+    "WiWConvertModel",
+    "WiWLoadSample",
+    "WiWLoadModel",
+    "WiWLoadTake",
+    "WiWLoadGaussians",
+    "WiWCameraFromViewer",
+)
+SMALL = {
+    "megapixels": 0.005,
+    "resolution": 140,
+    "frames": 9,
+    "extra_frames": 7,
+    "speed": 0.6,
+    "to_speed": 0.5,
+    "from_speed": 1,
+}
+
+
+def widget(choose, name, kind, settings):
+    default = default_value(kind, settings)
+    if name in SMALL:
+        return SMALL[name]
+    if kind in ("COMBO", DYNAMIC_COMBO) and settings["options"] and name != "attention":
+        option = choose.choice(settings["options"])
+        return option["key"] if kind == DYNAMIC_COMBO else option
+    if kind in ("INT", "FLOAT") and choose.random() < 0.25:
+        return choose.choice([settings["min"], settings["max"], min(settings["max"], default + 3)])
+    return choose.random() < 0.5 if kind == "BOOLEAN" else default
+
+
+def wiring(choose, inputs, made, prefix=""):
+    """None if something that it needs has not been made yet."""
+    chosen = {}
+    for name, kind, settings in declared_inputs(inputs):
+        optional = name in inputs.get("optional", ())
+        if kind == AUTOGROW:
+            name, kind = (
+                f"{name}.{settings['template']['prefix']}0",
+                next(declared_inputs(settings["template"]["input"]))[1],
+            )
+        if is_widget(kind, settings):
+            chosen[prefix + name] = value = widget(choose, name, kind, settings)
+            if kind == DYNAMIC_COMBO:
+                chosen |= wiring(choose, chosen_inputs(settings, value), made, f"{name}.")
+        elif sources := [link for each, link in made if each in kind.split(",")]:
+            if not optional or choose.random() < 0.5:
+                chosen[name] = choose.choice(sources[-2:] if choose.random() < 0.7 else sources)
+        elif not optional:
+            return None
+    return chosen
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("WIW_REWIRINGS", 1))))
+def test_any_wiring_runs_or_ends_in_a_message_of_ours(server, seed):
+    if not (clip := server.base / "input/court.mp4").exists():
+        encode(clip, as_bytes(court(tuple(range(6)), (128, 72))[0].frames))
+    schemas, choose = server.request("/object_info"), random.Random(seed)
+    graph = graphs.shipped("orbit_person", schemas, clip.name)
+    made = [
+        (kind, [key, slot])
+        for key, node in graph.items()
+        for slot, kind in enumerate(schemas[node["class_type"]]["output"])
+        if node["class_type"] != "SaveVideo"
+    ]
+    names, ran = sorted(name for name in schemas if name.startswith("WiW") and name not in LEFT_OUT), 0
+    for name in choose.choices(names, k=80):
+        if (inputs := wiring(choose, schemas[name]["input"], made)) is None:
+            continue
+        graph[key := f"new{len(graph)}"] = {"class_type": name, "inputs": inputs}
+        end = key if schemas[name]["output_node"] else graphs.add(graph, schemas, "PreviewAny", source=[key, 0])[0]
+        try:
+            server.run(needed_by(graph, end))
+            made, ran = made + [(kind, [key, slot]) for slot, kind in enumerate(schemas[name]["output"])], ran + 1
+        except RunError as error:
+            messages = next(iter(server.request("/history?max_items=1").values()))["status"]["messages"]
+            for failure in (
+                data for kind, data in messages if kind == "execution_error" and data["node_id"] in (key, end)
+            ):
+                trace = "".join(failure["traceback"][-3:])
+                assert (
+                    failure["exception_type"].endswith(("ValueError", "LostError"))
+                    and "raise " in failure["traceback"][-1]
+                ), f"{error}\n{inputs}\n{trace}"
+    assert ran > 30
