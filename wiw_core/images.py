@@ -20,7 +20,7 @@ def within_area(size: Size, pixels: float) -> Size:
 
 
 def as_float(images: Tensor) -> Tensor:
-    return images / 255 if images.dtype == torch.uint8 else images.float()
+    return images.float().div_(255) if images.dtype == torch.uint8 else images.float()
 
 
 def as_bytes(images: Tensor) -> Tensor:
@@ -45,6 +45,8 @@ def pick(maps: Tensor, size: Size) -> Tensor:
         ((torch.arange(new, device=maps.device) + 0.5) * (old / new)).long()
         for new, old in zip(size[::-1], maps.shape[1:3])
     )
+    if len(rows) > maps.shape[1]:  # whole rows copy far faster than single values, so do those at the larger size
+        return maps.index_select(2, columns).index_select(1, rows)
     return maps.index_select(1, rows).index_select(2, columns)
 
 

@@ -55,7 +55,7 @@ class Background:
     @functools.cached_property
     def _bank(self) -> dict[int, Tensor]:
         """Read in one pass, because a clip that stays in its file is slow to read out of order."""
-        return {key: as_bytes(self.scene.colours(torch.tensor([key]), self.colour_size)) for key in self.grid}
+        return {key: as_bytes(self.scene.pixels(torch.tensor([key]), self.colour_size)) for key in self.grid}
 
     @functools.cached_property
     def _maps(self) -> tuple[Tensor, Tensor, Tensor]:

@@ -87,15 +87,19 @@ def reproject(surface: Surface, source: Camera, target: Camera, size: Size) -> L
     area = patches.area.clamp_(min=1e-3)
     support = (SHARP_AREA / area).clamp_(LEAST_SUPPORT, 1).mul_(_trust(surface, matrix)).mul_(facing)
     support.view(-1)[doubted] = 0
-    winner, nearness = (pick(each, size) for each in buffer.result())
+    winner, nearness = buffer.result()
     patch = winner.clamp(min=0).flatten()
-    x, y = pixel_centres(source.size, device)
     u, v, ux, uy, vx, vy, area, support, x, y = (
         values.expand_as(area).flatten().index_select(0, patch).view(winner.shape)
-        for values in (patches.u, patches.v, *patches.jacobian, area, support, x, y)
+        for values in (patches.u, patches.v, *patches.jacobian, area, support, *pixel_centres(source.size, device))
     )
     centre_u, centre_v = pixel_centres(size, device)
-    du, dv = u.sub_(centre_u * (target.size[0] / size[0])), v.sub_(centre_v * (target.size[1] / size[1]))
-    x -= vy.mul_(du).addcmul_(uy, dv, value=-1).div_(area).clamp_(-1, 1)
-    y -= ux.mul_(dv).addcmul_(vx, du, value=-1).div_(area).clamp_(-1, 1)
-    return Lookup(x.div_(source.size[0]), y.div_(source.size[1]), nearness, support.mul_(winner != NOTHING))
+    du = pick(u, size).sub_(centre_u * (target.size[0] / size[0]))
+    dv = pick(v, size).sub_(centre_v * (target.size[1] / size[1]))
+
+    def within_patch(centre: Tensor, by_u: Tensor, by_v: Tensor, length: int) -> Tensor:
+        shift = pick(by_u / area, size).mul_(du).addcmul_(pick(by_v / area, size), dv).clamp_(-1, 1)
+        return shift.add_(pick(centre, size)).div_(length)
+
+    x, y = within_patch(x, -vy, uy, source.size[0]), within_patch(y, vx, -ux, source.size[1])
+    return Lookup(x, y, pick(nearness, size), pick(support.mul_(winner != NOTHING), size))

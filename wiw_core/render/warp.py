@@ -60,8 +60,10 @@ def warp(
             if edit:
                 region = edit.region(shown[frames], source.size, device)
                 edited = (sample(region[..., None].float(), u, v)[..., 0] > 0) & (support > 0)
-                carried = edit.carried(edit.shape[..., None].to(colours), shown[frames], source.size)
-                support[edited] *= edit.carry * (sample(carried, u, v)[..., 0] > 0.5)[edited]
+                support[edited] *= edit.carry
+                if edit.carry:
+                    carried = edit.carried(edit.shape[..., None].to(colours), shown[frames], source.size)
+                    support[edited] *= (sample(carried, u, v)[..., 0] > 0.5)[edited]
                 if edit.removal:
                     nearness[edited & (support == 0)], occluders = NOTHING, occluders.masked_fill(region, torch.inf)
             if background:

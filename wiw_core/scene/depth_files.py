@@ -49,7 +49,7 @@ def _read_exr(path: Path) -> Frame:
         with OpenEXR.File(str(path), separate_channels=True) as file:
             channels = {name: channel.pixels for part in file.parts for name, channel in part.channels.items()}
             planes = [channels[name].astype(np.float32) for name in _exr_channel(path, list(channels))]
-    except RuntimeError as error:
+    except (RuntimeError, UnicodeDecodeError, LookupError) as error:
         raise ValueError(f"{path.name} is not a readable EXR file.") from error
     values = grey(torch.from_numpy(np.stack(planes, axis=-1)), path.name)
     return values.masked_fill(values >= EXR_SKY, torch.inf), True, "distance"

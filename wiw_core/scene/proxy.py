@@ -28,7 +28,7 @@ def proxy_pixels(scene: Scene, frames: torch.Tensor, unit: float, check: Callabl
     parts = [levels.numpy().astype("<u2").tobytes()]
     for some in frames.split(4):
         check()
-        parts.append(as_bytes(scene.colours(some, size)).contiguous().numpy().tobytes())
+        parts.append(as_bytes(scene.pixels(some, size)).contiguous().numpy().tobytes())
     return b"".join(parts)
 
 

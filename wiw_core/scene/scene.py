@@ -77,5 +77,9 @@ class Scene:
 
     def colours(self, frames: Tensor, size: Size, device: torch.device | str = "cpu") -> Tensor:
         """Those frames as floats [n, H, W, 3] at `size`. What an edit replaces is never among them."""
-        colours = torch.cat([as_float(resize(self.frames[part].to(device), size)) for part in frames.split(4)])
-        return self.edit.painted(colours, frames) if self.edit else colours
+        return as_float(self.pixels(frames, size, device))
+
+    def pixels(self, frames: Tensor, size: Size, device: torch.device | str = "cpu") -> Tensor:
+        """The same, as bytes if that is how they are held."""
+        pixels = torch.cat([resize(self.frames[part].to(device), size) for part in frames.split(4)])
+        return self.edit.painted(as_float(pixels), frames) if self.edit else pixels

@@ -31,9 +31,8 @@ def _name(source: Source) -> str:
 @contextlib.contextmanager
 def _opened(source: Source) -> Iterator[av.container.InputContainer]:
     try:
-        with av.open(
-            io.BytesIO(source.getvalue()) if isinstance(source, io.BytesIO) else str(source), "r"
-        ) as container:
+        file = io.BytesIO(source.getvalue()) if isinstance(source, io.BytesIO) else str(source)
+        with av.open(file, "r", metadata_errors="ignore") as container:  # older cameras write tags that are not UTF-8
             yield container
     except av.FFmpegError as error:
         raise ValueError(f"{_name(source)} cannot be read as a video: {error.strerror}.") from error
@@ -45,6 +44,8 @@ def decode(source: Source, seek: float = 0.0) -> Generator[tuple[float, av.Video
         if not container.streams.video:
             raise ValueError(f"{_name(source)} has no picture.")
         stream = container.streams.video[0]
+        if stream.codec_context is None:
+            raise ValueError(f"{_name(source)} has a codec that FFmpeg cannot decode. Export it as H.264 or ProRes.")
         require_within_limits(_name(source), 0, (stream.width, stream.height))
         stream.thread_type = "AUTO"
         if seek and stream.time_base:
