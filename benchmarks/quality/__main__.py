@@ -29,7 +29,10 @@ def main() -> None:
         parser.error("--frames must be at least 2, and --clips cannot be negative")
     python = environment.python_of(options.comfyui) if options.comfyui else environment.set_up("quality")
     environment.continue_in(python, ["-m", "benchmarks.quality", *sys.argv[1:]])
-    from .run import run
+    try:
+        from .run import run
+    except ModuleNotFoundError as error:
+        raise SystemExit(f"error: {python} lacks {error.name}. Install requirements-quality.txt with it.") from None
 
     run(options)
 

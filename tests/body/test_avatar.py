@@ -20,6 +20,7 @@ from wiw_core.body.paint import UNSEEN_SUPPORT
 from wiw_core.body.people import Avatar, Bodies
 from wiw_core.body.ready_made import view_from_render
 from wiw_core.body.skin import Skin, interpolate, texels
+from wiw_core.body.steady import steadied
 from wiw_core.camera.poses import from_rotvec
 from wiw_core.images import box_mean, dilate, erode
 from wiw_core.scene.extend import extend
@@ -80,6 +81,12 @@ def test_flickering_depth_and_a_passing_obstacle_do_not_shake_the_body():
     avatar = fit_avatar(detected(scene, true), dataclasses.replace(scene, depth=depth, mask=None))
     miss = (avatar.people[0].vertices - true.vertices).mean(1)
     assert miss.norm(dim=1).max() < 0.12 and miss.diff(n=2, dim=0).norm(dim=1).mean() < 0.015
+
+
+def test_a_real_sway_is_not_taken_for_jitter():
+    frames = torch.arange(24.0)
+    sway = torch.stack((0.02 * frames, 0 * frames, 4 + 0.05 * (frames / 2).sin()), dim=1)
+    assert (steadied(sway + 0.001 * torch.randn(24, 3), filmed(24), 1.2) - sway).abs().max() < 0.015
 
 
 def test_colour_comes_from_sharp_unhidden_frames_and_unseen_sides_have_low_support():

@@ -1,3 +1,5 @@
+import dataclasses
+
 import pytest
 import torch
 
@@ -44,3 +46,12 @@ def test_another_take_is_read_at_the_same_moment_whenever_the_camera_faces_its_w
     chart = (retrieval_chart(history.reads, Window().sees, [20], 0) * 255).round()
     marked = (chart[80:] == torch.tensor(COLOURS["read again"])).all(-1)
     assert marked.any(1).diff().sum() == 2 * sum(map(bool, history.reads)) and not marked[:, :375].any()
+
+
+def test_nothing_is_read_from_before_a_cut():
+    scene = wall(189, SIZE)
+    away = moved(scene, "pan", Timing(0, -1, "linear", True), degrees_right=150)
+    whole, cut = (
+        plan_history(set_up_shot(each, away, 96 * 64)) for each in (scene, dataclasses.replace(scene, breaks=(94,)))
+    )
+    assert any(whole.reads) and not any(cut.reads)

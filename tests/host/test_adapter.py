@@ -6,6 +6,7 @@ from safetensors.torch import load_file
 
 from benchmarks import gpu
 from support import golden
+from tools.environment import ROOT
 from wiw_core.backbone.checkpoint import open_checkpoint
 from wiw_core.backbone.config import Config
 from wiw_core.backbone.convert import convert
@@ -37,6 +38,16 @@ def test_the_short_image_condition_equals_encoding_every_grey_frame(pack, vae):
     whole = codec.encode([image[None], torch.full((4 * 35, 16, 16, 3), 0.5)])
     condition = pack.wiw_core.backbone.conditioning.image_condition(image, 36, codec.encode)
     torch.testing.assert_close(condition[4:], whole, atol=1e-6, rtol=0)
+
+
+def test_the_registry_reads_our_metadata(pack):
+    from comfy_config.config_parser import extract_node_configuration
+
+    found = extract_node_configuration(str(ROOT))
+    assert found.tool_comfy.publisher_id and found.project.supported_comfyui_version == ">=0.30.0"
+    assert found.project.supported_accelerators and f"## {found.project.version}\n" in (
+        ROOT / "CHANGELOG.md"
+    ).read_text("utf-8")
 
 
 def generate_golden(pack, model, run="warp_ewa_cgar"):

@@ -15,7 +15,7 @@ from wiw_core.scene.video_reader import read_video
 
 from ..environment import ROOT
 from ..headless import rewire
-from ..headless.graph import load_graph, nodes_of
+from ..headless.graph import load_graph, needed_by, nodes_of
 from ..headless.options import WORKFLOWS
 from ..headless.private import private_server
 
@@ -39,6 +39,9 @@ def main() -> None:
                 node["inputs"]["path"] = json.dumps({"keys": KEYS})
             for node in nodes_of(graph, "WiWStabilizeCamera"):  # the sample is smooth already
                 node["inputs"]["mode"] = "lock off"
+            if path.stem == "revisit":
+                bank = next(key for key, node in graph.items() if node["class_type"] == "WiWHistoryBank")
+                server.fetch(server.run(needed_by(graph, bank))[bank]["images"][0], ROOT / "docs/pictures/history.png")
             saver, graph = rewire.output_graph(graph, draft=True)
             server.fetch(server.run(graph)[saver]["images"][0], video := Path(base) / "draft.mp4")
             draft = _strip(video)

@@ -14,7 +14,8 @@ from ..render.view import Picture
 from .closeup import CloseUp, close_up, in_camera
 from .people import Person
 
-SMALL = 0.2  # of the frame: a person within this much of it gets four samples a pixel, so fine colour does not crawl
+# A person within this many pixels gets four samples in each, so that fine colour does not crawl nor outlines swell.
+SMALL_MESH, SMALL_GAUSSIANS = 2**17, 2**15
 CLOTHES = 0.25  # of the body's extent: how far beyond it Gaussians are drawn
 
 
@@ -38,7 +39,7 @@ def _gaussians(person: Person, vertices: Tensor, box: CloseUp) -> tuple[Tensor, 
 def _drawn(person: Person, vertices: Tensor, box: CloseUp) -> Tensor:
     """[h, w, 5]: colour, support and depth, for the pixels that are mostly body."""
     tight = (close_up(box.camera, vertices) or box).size
-    samples = 2 if tight[0] * tight[1] < SMALL * box.camera.size[0] * box.camera.size[1] else 1
+    samples = 2 if tight[0] * tight[1] < (SMALL_GAUSSIANS if person.gaussians else SMALL_MESH) else 1
     fine = box._replace(size=(box.size[0] * samples, box.size[1] * samples))
     looks, nearness = (_gaussians if person.gaussians else _mesh)(person, vertices, fine)
     means = F.avg_pool2d(torch.cat((looks.permute(2, 0, 1), nearness[None] > 0)), samples).permute(1, 2, 0)

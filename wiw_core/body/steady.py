@@ -11,6 +11,8 @@ from torch import Tensor
 
 from ..scene.scene import Scene
 
+LEEWAY = 1.5
+
 
 def _smoothed(values: np.ndarray, weights: np.ndarray, period: float, order: int) -> np.ndarray:
     """Whittaker's smoother, which bridges gaps, refitted with less weight on frames that stray."""
@@ -25,10 +27,22 @@ def _smoothed(values: np.ndarray, weights: np.ndarray, period: float, order: int
     return smooth
 
 
+def _without_jitter(values: np.ndarray, weights: np.ndarray, period: float) -> np.ndarray:
+    """The smoothest curve that strays no further than the values jitter, so that a real sway is kept."""
+    measured = weights > 0.5
+    changes = np.diff(values[measured], 3, axis=0)
+    jitter = np.median(np.linalg.norm(changes, axis=1)) / math.sqrt(20) if len(changes) else math.inf  # of white noise
+    for halving in range(6):
+        smooth = _smoothed(values, weights, period / 2 ** (halving / 2), 2)
+        if not measured.any() or np.median(np.linalg.norm(smooth - values, axis=1)[measured]) <= LEEWAY * jitter:
+            break
+    return smooth
+
+
 def steadied(values: Tensor, scene: Scene, seconds: float, moving: bool = True) -> Tensor:
     """`values` [T, C], with NaN rows where nothing was measured, without swings shorter than about `seconds`.
 
-    Cuts are kept and, if `moving`, so is a steady speed.
+    Cuts are kept. So, if `moving`, are a steady speed and swings that stand clear of the jitter.
     """
     given, known = values.double().numpy(), values.isfinite().all(1).numpy()
     parts, period = [], seconds * float(scene.playback.frame_rate)
@@ -36,5 +50,8 @@ def steadied(values: Tensor, scene: Scene, seconds: float, moving: bool = True) 
         frames = np.arange(start, stop)
         measured = frames[known[frames]] if known[frames].any() else np.flatnonzero(known)
         part = np.column_stack([np.interp(frames, measured, column) for column in given[measured].T])
-        parts.append(_smoothed(part, known[frames] + 1e-3, period, 1 + moving) if len(frames) > 2 else part)
+        if len(frames) > 2:
+            weights = known[frames] + 1e-3
+            part = _without_jitter(part, weights, period) if moving else _smoothed(part, weights, period, 1)
+        parts.append(part)
     return torch.from_numpy(np.concatenate(parts)).float()

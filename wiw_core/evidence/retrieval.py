@@ -41,8 +41,10 @@ class Sight(NamedTuple):
 
 
 def _joined(sights: Sequence[Sight]) -> Sight:
-    c2w, lenses = (torch.cat([getattr(each.camera, name) for each in sights]) for name in ("c2w", "intrinsics"))
-    return Sight(Camera(c2w, lenses, sights[0].camera.size), torch.cat([each.nearness for each in sights]))
+    c2w, lenses, time = (
+        torch.cat([getattr(each.camera, name) for each in sights]) for name in ("c2w", "intrinsics", "time")
+    )
+    return Sight(Camera(c2w, lenses, sights[0].camera.size, time), torch.cat([each.nearness for each in sights]))
 
 
 def _sight(scene: Scene, path: Camera, device: torch.device | None, check: Callable[[], None]) -> Sight:
@@ -102,6 +104,7 @@ def plan_retrieval(
     blockers = erode(everything.nearness.nan_to_num(0), 1)  # the farthest nearby, so that a slope does not hide itself
     latents = [Latent(run, n) for run, each in enumerate((own, *others), OWN) for n in range(len(each.camera))]
     shared = list(range(len(own.camera), len(latents)))
+    sides = torch.bucketize(everything.camera.time, torch.tensor(shot.scene.breaks), right=True)  # of any cuts
     plan: list[list[Latent]] = []
     for start in range(0, len(own.camera), CHUNK):
         check()
@@ -113,6 +116,7 @@ def plan_retrieval(
         numbers, parts = torch.tensor([latents[row].number for row in rows]), []
         for latent in range(start, start + CHUNK):
             seen = coverage(own, latent, everything.camera[rows], blockers[rows], proxy)
+            seen *= (sides[rows] == sides[latent])[:, None]
             seen[start:] *= 1 + (-(numbers[start:, None] - latent).abs() / NEARBY_LATENTS).exp()
             parts.append(seen)
         scores = torch.cat(parts, dim=1)
