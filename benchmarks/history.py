@@ -2,7 +2,9 @@
 
 import argparse
 import itertools
+import random
 import time
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
@@ -11,7 +13,7 @@ from tools.sample import courtyard
 from tools.sample.tracer import is_seen, trace
 from wiw_core.camera.moves import Timing, move_camera
 from wiw_core.grid import CHUNK, FRAMES_PER_LATENT
-from wiw_core.sampling.history import History, plan_history
+from wiw_core.sampling.history import DEFAULT_LATENTS, History, plan_history
 from wiw_core.sampling.window import Window
 from wiw_core.scene.shot import Shot, set_up_shot
 from wiw_core.scene.subject import find_subject
@@ -75,16 +77,27 @@ def score(shot: Shot, history: History, count: int) -> list[tuple[float, float]]
     return scores
 
 
+def _random_paths(count: int) -> Iterator[Shot]:
+    choose = random.Random(1)
+    for _ in range(count):
+        move, amounts = choose.choice(list(PATHS.values()))
+        factor = choose.uniform(0.5, 1.4) * (1 if move == "crane" else choose.choice((-1, 1)))
+        yield path_shot(move, {name: factor * amount for name, amount in amounts.items()}, choose.randrange(150, 230))
+
+
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
-    print("| There and back | K | Chunks | Of the best K: mean / worst | Of what the window lacks | Held | Plan, s |")
-    for (name, path), count in itertools.product(PATHS.items(), (2, 4)):
-        shot, start = path_shot(*path), time.perf_counter()
-        history = plan_history(shot, latents=count)
-        seconds, scores = time.perf_counter() - start, 100 * torch.tensor(score(shot, history, count)).reshape(-1, 2)
-        cells = (f"{each.mean():.1f} / {each.min():.1f}" if len(each) else "" for each in scores.T)
-        print(f"| {name} | {count} | {len(scores)} of {len(history.reads)} |", *(f"{each} |" for each in cells), end="")
-        print(f" {history.most_held(Window())} | {seconds:.1f} |")
+    print("| There and back | Chunks | Of the best K: mean / worst | Of what the window lacks | Most held |")
+    cases = {name: [path_shot(*path)] for name, path in PATHS.items()} | {"20 random paths": list(_random_paths(20))}
+    for name, shots in cases.items():
+        plans = [plan_history(shot) for shot in shots]
+        scores = 100 * torch.tensor([each for pair in zip(shots, plans) for each in score(*pair, DEFAULT_LATENTS)])
+        chunks, held = sum(len(plan.reads) for plan in plans), max(plan.most_held(Window()) for plan in plans)
+        print(
+            f"| {name} | {len(scores)} of {chunks} |",
+            *(f"{each.mean():.1f} / {each.min():.1f} |" for each in scores.T),
+            f"{held} |",
+        )
     for frames in (400, 4000):
         shot, start = path_shot(*PATHS["Pan 150°"], frames), time.perf_counter()
         held = plan_history(shot).most_held(Window())

@@ -175,7 +175,12 @@ class LoadDepth(io.ComfyNode):
                 ),
                 io.Int.Input("frame_count", default=0, min=0, max=2**31, tooltip="Frames to load. 0 loads the rest."),
             ],
-            outputs=[DEPTH.Output(display_name="depth", tooltip="For Scene From Depth.")],
+            outputs=[
+                DEPTH.Output(display_name="depth", tooltip="For Scene From Depth."),
+                io.Mask.Output(
+                    display_name="values", tooltip="The same maps as masks, to load a mask video or frames."
+                ),
+            ],
         )
 
     @classmethod
@@ -184,7 +189,8 @@ class LoadDepth(io.ComfyNode):
 
     @classmethod
     def execute(cls, name: str, first_frame: int, frame_count: int) -> io.NodeOutput:
-        return io.NodeOutput(read_depth(host.input_path(name), first_frame, frame_count, host.check_cancelled))
+        maps = read_depth(host.input_path(name), first_frame, frame_count, host.check_cancelled)
+        return io.NodeOutput(maps, maps.values)
 
 
 class SceneFromDepth(io.ComfyNode):

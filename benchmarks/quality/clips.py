@@ -38,9 +38,11 @@ def _captions(folder: Path) -> dict[str, str]:
     for table in sorted((*folder.glob("*.csv"), *folder.glob("data/train/*.csv"))):
         with table.open(encoding="utf-8-sig", newline="") as file:
             try:
-                rows = csv.DictReader(file)
-                if not {"video", "caption"} <= set(rows.fieldnames or ()):
-                    raise csv.Error("it needs the columns video and caption, separated by commas")
+                separator = max(",;\t", key=(header := file.readline()).count)
+                columns = [name.strip(' "\r\n').lower() for name in header.split(separator)]
+                if not {"video", "caption"} <= set(columns):
+                    raise csv.Error("its first line must name the columns video and caption")
+                rows = csv.DictReader(file, columns, delimiter=separator, skipinitialspace=True)
                 captions |= {row["video"]: row["caption"] or "" for row in rows}
             except (csv.Error, UnicodeDecodeError) as error:
                 raise ValueError(f"{table.name} is not OpenVid-1M's table of captions: {error}.") from error

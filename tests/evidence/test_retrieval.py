@@ -15,7 +15,7 @@ from wiw_core.sampling.window import Window
 from wiw_core.scene.shot import set_up_shot
 
 
-@pytest.mark.parametrize("path", ["Pan 150°", "Orbit 170°"])
+@pytest.mark.parametrize("path", ["Pan 150°", "Orbit 170°", "Truck"])
 def test_on_the_way_back_the_choice_covers_nine_tenths_of_what_the_best_could(path):
     shot = path_shot(*PATHS[path])
     history = plan_history(shot, latents=3)

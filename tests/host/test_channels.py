@@ -55,7 +55,7 @@ def test_a_cancelled_run_resumes_with_the_same_result_and_leaves_nothing(server,
     explore[sampler]["inputs"]["seed"] = 77
     unbroken, report, _ = takes_of(server, explore, schemas, sampler, "unbroken")
     assert "Resumed" not in report
-    torch.testing.assert_close(resumed, unbroken, atol=1e-4, rtol=0)
+    assert torch.equal(resumed, unbroken) or (server.has_gpu() and (resumed - unbroken).norm() < 0.02 * unbroken.norm())
 
 
 def test_a_saved_take_is_redone_extended_and_shared(server, schemas, explore):

@@ -1,10 +1,14 @@
 """tools/run.py, as a user calls it."""
 
+import numpy as np
 import pytest
 import torch
 
+from support.figures import filmed
 from support.media import encode, numbered, probe
 from tools.headless import weights
+from tools.sample.rig import figure_glb, robot_rig
+from wiw_core.images import as_bytes
 
 
 @pytest.fixture
@@ -56,3 +60,15 @@ def test_a_download_states_its_terms_and_leaves_no_half_model(tmp_path, monkeypa
     with pytest.raises(weights.UnavailableError, match="incomplete"):
         weights.download([weights.LINGBOT["1.3b"]], tmp_path)
     assert not (tmp_path / "diffusion_models").exists()
+
+
+def test_a_figure_with_no_camera_is_stood_on_the_mask_given(command, tmp_path):
+    scene = filmed()
+    clip = encode(tmp_path / "clip.mkv", as_bytes(scene.frames), "-c:v", "ffv1")
+    mask = encode(tmp_path / "mask.mp4", as_bytes(scene.mask[..., None].expand(-1, -1, -1, 3).float()))
+    np.save(depth := tmp_path / "depth.npy", scene.depth.numpy())
+    (body := tmp_path / "body.glb").write_bytes(figure_glb(robot_rig(range(12), detail=0.5), 24))
+    given = ("--video", clip, "--depth", depth, "--depth-kind", "distance", "--draft", "--out", tmp_path / "shot.mp4")
+    assert "Give your own with --body" in command("orbit_person", *given).stderr
+    result = command("orbit_person", *given, "--body", body, "--mask", mask)
+    assert result.returncode == 0 and "Person 0: in 12 of 12 frames" in result.stdout, result.stderr

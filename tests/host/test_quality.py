@@ -103,7 +103,7 @@ def test_openvid_clips_get_their_captions(tmp_path):
     (tmp_path / "video").mkdir()
     for name in ("b.mp4", "a.mp4", "._a.mp4"):
         (tmp_path / "video" / name).touch()
-    (tmp_path / "OpenVid-1M.csv").write_bytes('\ufeffvideo,caption,fps\r\na.mp4,"A dog, running.",24\r\n'.encode())
+    (tmp_path / "OpenVid-1M.csv").write_bytes('\ufeffVideo; Caption;fps\r\na.mp4; "A dog, running.";24\r\n'.encode())
     assert [(clip.name, clip.caption) for clip in find_clips(tmp_path)] == [("a", "A dog, running."), ("b", "")]
 
 

@@ -92,7 +92,7 @@ def test_replayed_keys_and_values_equal_the_originals(stored):
     generate(dataclasses.replace(reader, history=history), its_condition, take_conditions=[condition])
     assert len(stored) == len(original) == len(numbers) * CONFIG.layers
     for latent, layer, rows, _ in stored:
-        torch.testing.assert_close(rows, original[latent.number, layer], atol=1e-5, rtol=0)
+        assert torch.equal(rows, original[latent.number, layer])
 
 
 @pytest.mark.parametrize("kept", [1, 5, 7])
@@ -101,7 +101,7 @@ def test_a_run_that_begins_with_its_own_chunks_ends_the_same(everything, kept, d
     job = dataclasses.replace(everything[0], kept=whole.split(4, dim=1)[:kept])
     resumed = run(everything, device, job, placement=Placement(2))
     assert torch.equal(resumed[:, : 4 * kept], whole[:, : 4 * kept])
-    torch.testing.assert_close(resumed, whole, atol=2e-5, rtol=0)
+    torch.testing.assert_close(resumed, whole, atol=2e-5 * (device.type == "cuda"), rtol=0)  # its kernels vary by batch
 
 
 def test_a_history_that_reads_nothing_costs_nothing():

@@ -49,7 +49,7 @@ def test_a_redo_keeps_whole_chunks_before_the_frame_and_changes_the_rest(first):
         same = [torch.equal(new, old) for new, old in zip(redone.latents.split(4, 1), take.latents.split(4, 1))]
         assert same == [chunk < chunks for chunk in range(3)]
         assert [torch.equal(prompt, TEXTS[0]) for prompt in redone.prompts] == same
-    torch.testing.assert_close(make(shot, kept=Kept(take, 20)).latents, take.latents, atol=2e-5, rtol=0)
+    assert torch.equal(make(shot, kept=Kept(take, 20)).latents, take.latents)
     assert torch.equal(make(shot, seed=1, kept=Kept(take)).latents, take.latents)
 
 
@@ -151,7 +151,7 @@ def test_a_stopped_run_resumes_and_a_damaged_chunk_is_made_again(tmp_path):
     last.write_bytes(last.read_bytes()[:-4] + bytes(4))
     kept = journal.finished()
     assert len(kept) == 2
-    torch.testing.assert_close(generate(dataclasses.replace(job, kept=kept), condition), whole, atol=2e-5, rtol=0)
+    assert torch.equal(generate(dataclasses.replace(job, kept=kept), condition), whole)
     journal.discard()
     assert not list(tmp_path.iterdir())
 

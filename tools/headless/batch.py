@@ -8,7 +8,7 @@ from wiw_core.scene.depth_files import VIDEO_SUFFIXES
 
 from .server import files_of
 
-PER_CLIP = ("depth", "edit", "body", "driver")
+PER_CLIP = ("depth", "mask", "edit", "body", "driver")
 SETTINGS = ("prompt", "seed", "model", "depth_kind")
 
 

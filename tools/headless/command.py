@@ -41,7 +41,7 @@ def _reporter(graph: Graph) -> Report:
 
 def _graph(server: Server, options: argparse.Namespace) -> Graph:
     graph = load_graph(options.workflow, server.request("/object_info"))
-    for change in (rewire.set_source, rewire.set_edit, rewire.set_bodies, rewire.set_sampling):
+    for change in (rewire.set_source, rewire.set_mask, rewire.set_edit, rewire.set_bodies, rewire.set_sampling):
         change(graph, server, options)
     if options.model == TEST_MODEL:
         from . import stand_ins

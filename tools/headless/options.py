@@ -62,6 +62,7 @@ def parse_options(description: str | None) -> argparse.Namespace:
         default="auto",
         help="by default 16-bit PNG and EXR depth is distance, and a depth video is disparity",
     )
+    add("--mask", type=existing, metavar="FILE_OR_FOLDER", help="the subject in white: a video or PNG frames")
     add("--edit", type=existing, metavar="IMAGE", help="the clip's first frame, edited, for the edit workflow")
     add("--body", type=existing, metavar="FILE_OR_FOLDER", help="the clip's person, as glTF or SMPL-X parameters")
     add("--driver", type=existing, metavar="FILE_OR_FOLDER", help="the poses for motion_transfer, in the same form")

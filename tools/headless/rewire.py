@@ -25,15 +25,19 @@ def _replace(node: dict[str, Any], class_type: str, title: str, **inputs: Any) -
     node.update(class_type=class_type, inputs=inputs, _meta={"title": title})
 
 
+def _scene_makers(graph: Graph) -> list[dict[str, Any]]:
+    return [
+        node for kind in ("EstimateDepth", "SceneFromDepth", "SolveCamera") for node in nodes_of(graph, f"WiW{kind}")
+    ]
+
+
 def set_source(graph: Graph, server: Server, options: argparse.Namespace) -> None:
     """Use the clip and depth given. The sample brings its own exact depth and cameras."""
     if options.video:
         if len(loaders := nodes_of(graph, "LoadVideo")) != 1:
             raise ValueError(f"--video needs a workflow with one Load Video node, and this has {len(loaders)}.")
         loaders[0]["inputs"]["file"] = server.stage(options.video)
-    makers = (
-        nodes_of(graph, "WiWEstimateDepth") + nodes_of(graph, "WiWSceneFromDepth") + nodes_of(graph, "WiWSolveCamera")
-    )
+    makers = _scene_makers(graph)
     if options.depth and not makers:
         raise ValueError("--depth needs a workflow with a node that makes a scene from a video.")
     for node in makers:
@@ -51,6 +55,15 @@ def set_source(graph: Graph, server: Server, options: argparse.Namespace) -> Non
             node["class_type"] == "WiWEstimateDepth" and graph[inputs["video"][0]]["inputs"].get("file") == SAMPLE_NAME
         ):
             _replace(node, "WiWLoadSample", "Load Sample Scene")
+
+
+def set_mask(graph: Graph, server: Server, options: argparse.Namespace) -> None:
+    if options.mask:
+        if not (makers := _scene_makers(graph)):
+            raise ValueError("--mask needs --video, and a workflow with a node that makes a scene from it.")
+        masks = add(graph, "WiWLoadDepth", name=server.stage(options.mask), first_frame=0, frame_count=0)
+        for node in makers:
+            node["inputs"]["subject_mask"] = [masks[0], 1]
 
 
 def set_edit(graph: Graph, server: Server, options: argparse.Namespace) -> None:

@@ -64,7 +64,9 @@ class Transformer(nn.Module):
 
     def embed_latents(self, x: Tensor) -> Tensor:
         """[passes, 36, latents, h, w] → the fp32 residual stream [passes, tokens, width]."""
-        return self.patch_embedding(x.to(self.compute_dtype)).flatten(2).mT.contiguous().float()
+        # A convolution rounds differently in a batch, and a replayed pass must equal the one that was batched.
+        passes = [self.patch_embedding(each) for each in x.to(self.compute_dtype).split(1)]
+        return torch.cat(passes).flatten(2).mT.contiguous().float()
 
     def embed_camera(self, rays: Tensor) -> Tensor:
         """Π [384, latents, h, w] → camera tokens [tokens, width]."""

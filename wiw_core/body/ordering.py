@@ -51,7 +51,8 @@ def order(
     """
     covered, warped = body.support > 0, warp.support > 0
     gap = warp.depth - body.depth
-    person, doubted = origins or (covered & (gap.abs() < margin), torch.zeros_like(covered))
+    origins = origins or Origins(covered & (gap.abs() < margin), torch.zeros_like(covered))
+    person, doubted = origins.person, origins.misplaced
     if covered.any():
         around = dilate(torch.where(covered, 1 / body.depth, 0), _band(body, camera, source))
         doubted = doubted | (warp.depth > 1 / around + margin) | (covered & ~person & (gap > 0))

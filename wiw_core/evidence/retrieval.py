@@ -20,10 +20,12 @@ from ..scene.subject import typical_depth
 OWN = -1  # the run being made; other takes count from 0
 PROBE_PIXELS = 48 * 27
 POINT_STRIDE = 2  # of the probe's pixels
-PROXIES = torch.tensor([1, 0.4, 0])  # of the usual nearness, taken in turn: what is invented may be at any distance
+PROXIES = torch.tensor(
+    [2.5, 1, 0.4, 0]
+)  # of the usual nearness, taken in turn: what is invented may be at any distance
 HIDDEN = 1.1  # a surface this many times nearer hides a point
 KNOWN_WEIGHT = 0.25  # of a place that the source or the window already shows
-LEAST_NEWS = 0.02  # of the view: less that the window has lost is not worth a block
+LEAST_NEWS = 0.01  # of the points, or 4% of the view at one proxy depth: less is not worth a block
 LEAST_GAIN = 0.002  # of the view's weight, for one more latent
 NEARBY_LATENTS = 2.0  # another take's latents count up to double within about this many of the same moment
 

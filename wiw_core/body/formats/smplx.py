@@ -46,7 +46,7 @@ def _read_frame(path: Path) -> Frame:
         content = json.loads(path.read_bytes())
         if missing := [name for name in ("betas", *SIZES) if name not in content]:
             raise ValueError(f"it has no {missing[0]}")
-        values = {name: torch.tensor(content[name]).float().flatten() for name in ("betas", *SIZES)}
+        values = {name: torch.from_numpy(np.array(content[name], np.float32)).flatten() for name in ("betas", *SIZES)}
         for name, each in values.items():
             if len(each) != SIZES.get(name, len(each)) or not each.isfinite().all():
                 raise ValueError(f"its {name} is not {SIZES.get(name, 'a list of')} finite numbers")
