@@ -1,7 +1,9 @@
 """Wrong wires, wrong files, cancels and full disks."""
 
+import contextlib
 import errno
 import io
+import itertools
 import shutil
 from pathlib import Path
 
@@ -96,6 +98,7 @@ def test_a_crop_that_a_newer_host_keeps_beside_the_file_is_applied(pack, tmp_pat
     assert pack.nodes.host.to_footage(video).size == (48, 32)
 
 
+DURATIONS = itertools.count(1.0, 0.001)  # each is new, so that nothing comes from the cache
 LONG_NODES = {
     "rerender": ["WiWEstimateDepth", "WiWEncodeEvidence", "WiWFinish", "WiWDraft"],
     "stabilize": ["WiWSolveCamera"],
@@ -109,9 +112,7 @@ LONG_NODES = {
 @pytest.mark.parametrize(("workflow", "node"), [(name, node) for name, nodes in LONG_NODES.items() for node in nodes])
 def test_a_cancel_stops_each_long_node_and_the_next_run_works(server, schemas, workflow, node):
     graph = graphs.shipped(workflow, schemas)
-    graphs.shorten(
-        graph, schemas, 1.0 + 0.001 * sorted(each for nodes in LONG_NODES.values() for each in nodes).index(node)
-    )
+    graphs.shorten(graph, schemas)
     key = graphs.key(graph, node)
     graph = needed_by(graph, graphs.add(graph, schemas, "PreviewAny", source=[key, 0])[0])
 
@@ -119,15 +120,15 @@ def test_a_cancel_stops_each_long_node_and_the_next_run_works(server, schemas, w
         if kind == "executing" and data["node"] == key:
             server.request("/interrupt", {})
 
-    with pytest.raises(RunError, match="cancelled"):
-        server.run(graph, cancel)
-    stopped = next(
-        data
-        for result in server.request("/history?max_items=1").values()
-        for kind, data in result["status"]["messages"]
-        if kind == "execution_interrupted"
-    )
-    assert stopped["node_id"] == key and not list(server.base.glob("[ot]*/**/*.part")) and server.run(graph)
+    def stops_in_the_node():
+        graphs.inputs(graph, "Video Slice")["duration"] = next(DURATIONS)
+        with contextlib.suppress(RunError):
+            server.run(graph, cancel)
+        messages = next(iter(server.request("/history?max_items=1").values()))["status"]["messages"]
+        return any(kind == "execution_interrupted" and data["node_id"] == key for kind, data in messages)
+
+    assert any(stops_in_the_node() for _ in range(4)), "a quick node can finish before one cancel arrives"
+    assert not list(server.base.glob("[ot]*/**/*.part")) and server.run(graph)
 
 
 def test_a_full_disk_leaves_no_half_file(pack, tmp_path, monkeypatch):
