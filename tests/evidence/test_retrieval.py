@@ -7,10 +7,10 @@ from benchmarks.history import PATHS, path_shot, score
 from support.jobs import SIZE, take_of
 from support.scenes import moved, wall
 from wiw_core.camera.moves import Timing
-from wiw_core.evidence.retrieval import OWN, diverse_best
+from wiw_core.evidence.blocks import OWN
+from wiw_core.evidence.retrieval import diverse_best
 from wiw_core.evidence.retrieval_chart import COLOURS, retrieval_chart
-from wiw_core.sampling.history import plan_history
-from wiw_core.sampling.shot_job import shot_job
+from wiw_core.sampling.shot_job import plan_history, shot_job
 from wiw_core.sampling.window import Window
 from wiw_core.scene.shot import set_up_shot
 

@@ -188,10 +188,15 @@ def test_a_camera_saved_and_loaded_again_gives_the_same_draft(server, schemas, r
     )
     expected = graphs.render(server, rerender, draft=True).frames
     saver = graphs.add(
-        rerender, schemas, "WiWSaveCamera", shot=graphs.inputs(rerender, "WiWWarp")["shot"], format="glb"
+        rerender,
+        schemas,
+        "WiWSaveCamera",
+        shot=graphs.inputs(rerender, "WiWWarp")["shot"],
+        format="glb",
+        filename_prefix="round/trip",
     )
     server.run(needed_by(rerender, saver[0]))
-    name = server.stage(server.base / "output/wiw/camera_00001_.glb")
+    name = server.stage(server.base / "output/round/trip_00001_.glb")
     loading = {"scene": scene, "camera": time, "file": name, "origin": "keep the file's world"}
     shot["camera"] = graphs.add(rerender, schemas, "WiWLoadCamera", **loading)
     assert (

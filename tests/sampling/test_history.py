@@ -6,7 +6,7 @@ import torch
 
 from support import oracle
 from support.jobs import CONFIG, generate, take_of, tiny_job, tiny_model
-from wiw_core.evidence.retrieval import OWN, Latent
+from wiw_core.evidence.blocks import OWN, Latent
 from wiw_core.sampling import archive as archives
 from wiw_core.sampling.history import History
 from wiw_core.sampling.plan import GIB, Memory, Weights, make_plan

@@ -1,6 +1,7 @@
 """What the sampler reads: evidence (paper eq. 1) and correspondences (eq. 4)."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,8 +12,16 @@ from ..checks import require_shape
 from ..grid import LATENT_CHANNELS, STEPS, TOKEN_PIXELS, latent_shape
 
 NO_LINK = -1
+OWN = -1  # the run being made; other takes count from 0
 DEFAULT_STEPS = frozenset({0, 1, 2})
 FEWEST_WARP_TOKENS = 16
+
+
+class Latent(NamedTuple):
+    """A generated latent that is read again."""
+
+    run: int
+    number: int
 
 
 @dataclass(frozen=True, eq=False)

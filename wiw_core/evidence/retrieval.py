@@ -16,8 +16,8 @@ from ..render.warp import warp
 from ..scene.scene import Scene
 from ..scene.shot import Shot
 from ..scene.subject import typical_depth
+from .blocks import OWN, Latent
 
-OWN = -1  # the run being made; other takes count from 0
 PROBE_PIXELS = 48 * 27
 POINT_STRIDE = 2  # of the probe's pixels
 PROXIES = torch.tensor(
@@ -28,11 +28,6 @@ KNOWN_WEIGHT = 0.25  # of a place that the source or the window already shows
 LEAST_NEWS = 0.01  # of the points, or 4% of the view at one proxy depth: less is not worth a block
 LEAST_GAIN = 0.002  # of the view's weight, for one more latent
 NEARBY_LATENTS = 2.0  # another take's latents count up to double within about this many of the same moment
-
-
-class Latent(NamedTuple):
-    run: int
-    number: int
 
 
 class Sight(NamedTuple):

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
 from ..grid import CHUNK, frame_count
-from .retrieval import Latent
+from .blocks import Latent
 
 WIDTH, LEFT, TOP, RIGHT, BOTTOM, TALLEST = 720, 64, 92, 16, 16, 480
 PAPER, INK = (34, 34, 34), (225, 225, 225)

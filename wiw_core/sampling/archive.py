@@ -10,7 +10,7 @@ from typing import IO
 import torch
 from torch import Tensor
 
-from ..evidence.retrieval import Latent
+from ..evidence.blocks import Latent
 
 
 class _Spilled:

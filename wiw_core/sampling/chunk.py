@@ -10,8 +10,7 @@ from torch import Tensor
 
 from ..backbone.conditioning import camera_rays
 from ..camera.steps import CameraSteps
-from ..evidence.blocks import Evidence
-from ..evidence.retrieval import OWN, Latent
+from ..evidence.blocks import OWN, Evidence, Latent
 from .archive import Archive
 from .attention import KeyBlock, Keys, Routes, Selection, attend, select
 from .job import FIRST_ROUTED_CHUNK, Job

@@ -3,16 +3,12 @@
 import functools
 import itertools
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-import torch
-
 from ..camera.camera import Camera
-from ..evidence.blocks import DEFAULT_STEPS
-from ..evidence.retrieval import OWN, Latent, plan_retrieval
+from ..evidence.blocks import DEFAULT_STEPS, OWN, Latent
 from ..grid import CHUNK
-from ..scene.shot import Shot
 from .take import Take
 from .window import Window
 
@@ -47,20 +43,3 @@ class History:
             change[number // window.chunk + 1 if run == OWN else 0] += 1
             change[last + 1] -= 1
         return max(itertools.accumulate(change[chunk] for chunk in sorted(change)), default=0)
-
-
-def plan_history(
-    shot: Shot,
-    takes: Sequence[Take] = (),
-    latents: int = DEFAULT_LATENTS,
-    strength: float = 1.0,
-    steps: frozenset[int] = DEFAULT_STEPS,
-    device: torch.device | None = None,
-    check: Callable[[], None] = lambda: None,
-) -> History:
-    """Decide what each chunk of `shot` reads, at most `latents` of them. Takes must share the shot's world frame."""
-    for take in takes:
-        take.require_size(shot.working)
-    paths = [take.path for take in takes]
-    reads = plan_retrieval(shot, Window().sees, paths, latents if steps else 0, device, check)
-    return History(reads, tuple(takes), strength, steps, shot.working)

@@ -1,18 +1,37 @@
-"""The job that generates a shot."""
+"""The job that generates a shot, and the history that it reads."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
-from ..evidence.blocks import Evidence
+from ..evidence.blocks import DEFAULT_STEPS, Evidence
+from ..evidence.retrieval import plan_retrieval
 from ..grid import CHUNK, latent_of
 from ..scene.shot import Shot
-from .history import History
+from .history import DEFAULT_LATENTS, History
 from .job import DEFAULT_SHIFT, PLAIN, Guidance, Job
 from .schedule import SeededNoise
-from .take import Kept
+from .take import Kept, Take
+from .window import Window
+
+
+def plan_history(
+    shot: Shot,
+    takes: Sequence[Take] = (),
+    latents: int = DEFAULT_LATENTS,
+    strength: float = 1.0,
+    steps: frozenset[int] = DEFAULT_STEPS,
+    device: torch.device | None = None,
+    check: Callable[[], None] = lambda: None,
+) -> History:
+    """Decide what each chunk of `shot` reads, at most `latents` of them. Takes must share the shot's world frame."""
+    for take in takes:
+        take.require_size(shot.working)
+    paths = [take.path for take in takes]
+    reads = plan_retrieval(shot, Window().sees, paths, latents if steps else 0, device, check)
+    return History(reads, tuple(takes), strength, steps, shot.working)
 
 
 def _continued(job: Job, shot: Shot, kept: Kept) -> Job:
