@@ -89,7 +89,10 @@ def test_a_shot_that_does_not_begin_as_the_take_did_is_refused(first):
     other_path = moved(shot.scene, "pan", Timing(first=19), shot.camera, degrees_right=30)
     for other, message in (
         (set_up_shot(shot.scene, other_path, PIXELS), "differs from the take's at frame 2[01]"),
-        (set_up_shot(wall(40, SIZE), shot.camera, PIXELS), "another picture"),
+        (
+            set_up_shot(dataclasses.replace(shot.scene, frames=1 - shot.scene.frames), shot.camera, PIXELS),
+            "another picture",
+        ),
         (set_up_shot(shot.scene, shot.camera, 4 * PIXELS), "was made at"),
         (set_up_shot(shot.scene, offset(shot.camera, (1, 0, 0)), PIXELS), "lead-in"),
     ):
