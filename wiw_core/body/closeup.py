@@ -38,14 +38,14 @@ class CloseUp(NamedTuple):
     def within(self, pixels: float) -> "CloseUp":
         return self._replace(size=within_area(self.box_size, pixels))
 
-    def read(self, values: Tensor, mode: str = "nearest") -> Tensor:
+    def read(self, values: Tensor) -> Tensor:
         """A map [h, w] or picture [h, w, C] of the whole frame, at this one's pixels."""
         u, v = (
             (self.box[axis] + centres * (self.box_size[axis] / self.size[axis])) / self.camera.size[axis]
             for axis, centres in enumerate(pixel_centres(self.size, values.device))
         )
         u, v = torch.broadcast_tensors(u, v)
-        found = sample(values.float().reshape(1, *values.shape[:2], -1), u[None], v[None], mode)[0]
+        found = sample(values.float().reshape(1, *values.shape[:2], -1), u[None], v[None], "nearest")[0]
         return found[..., 0] if values.ndim == 2 else found
 
     def points(self, depth: Tensor) -> Tensor:

@@ -20,9 +20,8 @@ from .blocks import OWN, Latent
 
 PROBE_PIXELS = 48 * 27
 POINT_STRIDE = 2  # of the probe's pixels
-PROXIES = torch.tensor(
-    [2.5, 1, 0.4, 0]
-)  # of the usual nearness, taken in turn: what is invented may be at any distance
+# Of the usual nearness, taken in turn: what is invented may be at any distance.
+PROXIES = torch.tensor([2.5, 1, 0.4, 0])
 HIDDEN = 1.1  # a surface this many times nearer hides a point
 KNOWN_WEIGHT = 0.25  # of a place that the source or the window already shows
 LEAST_NEWS = 0.01  # of the points, or 4% of the view at one proxy depth: less is not worth a block
@@ -111,8 +110,9 @@ def plan_retrieval(
             plan.append([])
             continue
         numbers, parts = torch.tensor([latents[row].number for row in rows]), []
+        cameras, in_the_way = everything.camera[rows], blockers[rows]
         for latent in range(start, start + CHUNK):
-            seen = coverage(own, latent, everything.camera[rows], blockers[rows], proxy)
+            seen = coverage(own, latent, cameras, in_the_way, proxy)
             seen *= (sides[rows] == sides[latent])[:, None]
             seen[start:] *= 1 + (-(numbers[start:, None] - latent).abs() / NEARBY_LATENTS).exp()
             parts.append(seen)
