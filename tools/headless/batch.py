@@ -6,6 +6,7 @@ from pathlib import Path
 
 from wiw_core.scene.depth_files import VIDEO_SUFFIXES
 
+from .overrides import file_of
 from .server import files_of
 
 PER_CLIP = ("depth", "mask", "edit", "body", "driver")
@@ -50,10 +51,13 @@ class Result:
 
     def __init__(self, target: Path, options: argparse.Namespace) -> None:
         sources = [source for name in ("video", *PER_CLIP) if (source := getattr(options, name))]
+        sources += filter(None, map(file_of, options.overrides))
         stamps = [
             (file.name, file.stat().st_size, file.stat().st_mtime_ns) for each in sources for file in files_of(each)
         ]
-        made_from = options.workflow.read_bytes(), stamps, [getattr(options, name) for name in SETTINGS]
+        overrides = {(each.node_type, each.name): each.text for each in options.overrides}
+        settings = [*(getattr(options, name) for name in SETTINGS), *sorted(overrides.items())]
+        made_from = options.workflow.read_bytes(), stamps, settings
         self.target, self._note = target, target.with_name(f".{target.name}.made")
         self._recipe = hashlib.sha256(repr(made_from).encode()).hexdigest()
 

@@ -10,8 +10,9 @@ from typing import Any
 
 from ..environment import ROOT
 from . import batch, rewire, weights
-from .graph import Graph, load_graph
+from .graph import Graph, load_graph, nodes_of
 from .options import TEST_MODEL
+from .overrides import apply_overrides
 from .pool import run_all
 from .server import Report, RunError, Server
 from .session import fetch_missing, plain_errors, servers
@@ -40,13 +41,22 @@ def _reporter(graph: Graph) -> Report:
 
 
 def _graph(server: Server, options: argparse.Namespace) -> Graph:
-    graph = load_graph(options.workflow, server.request("/object_info"))
-    for change in (rewire.set_source, rewire.set_mask, rewire.set_edit, rewire.set_bodies, rewire.set_sampling):
+    schemas = server.request("/object_info")
+    graph = load_graph(options.workflow, schemas)
+    # --set goes in first, so that the other options see the clip or lens that it gives, and again last, to win.
+    early = [each for each in options.overrides if nodes_of(graph, each.node_type)]
+    apply_overrides(graph, schemas, early, server.stage)
+    rewire.set_source(graph, server, options, estimate=any(each.node_type == "WiWEstimateDepth" for each in early))
+    replaced = [each for each in early if not nodes_of(graph, each.node_type)]
+    if lost := [each for each in replaced if each.name not in rewire.KEPT_WITH_DEPTH]:
+        raise ValueError(f"{lost[0]} would do nothing, because --depth replaces that node with WiWSceneFromDepth.")
+    for change in (rewire.set_mask, rewire.set_edit, rewire.set_bodies, rewire.set_sampling):
         change(graph, server, options)
     if options.model == TEST_MODEL:
         from . import stand_ins
 
         stand_ins.shrink(graph)
+    apply_overrides(graph, schemas, [each for each in options.overrides if each not in replaced], server.stage)
     return graph
 
 
@@ -86,6 +96,9 @@ def _destination(options: argparse.Namespace, label: str) -> Path:
 def _one(server: Server, options: argparse.Namespace) -> str:
     label = _label([server], options)
     saver, graph = rewire.output_graph(_graph(server, options), label == "draft")
+    for unused in (each for each in options.overrides if not nodes_of(graph, each.node_type)):
+        if unused.name not in rewire.KEPT_WITH_DEPTH:
+            print(f"{unused} has no effect: this video is made without that node.")
     made = server.run(graph, _reporter(graph))[saver]["images"][0]
     server.fetch(made, target := _destination(options, label))
     print(f"Wrote {target}")

@@ -4,6 +4,7 @@ import argparse
 import os
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from ..environment import ROOT
 
@@ -15,6 +16,23 @@ DEPTH_KINDS = {
     "disparity": "disparity",
     "near-white": "distance, near is white",
 }
+
+
+class Override(NamedTuple):
+    """One --set. Its value stays text until the node's schema gives its type."""
+
+    node_type: str
+    name: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"--set {self.node_type}.{self.name}={self.text}"
+
+
+def parse_override(text: str) -> Override:
+    if not (parts := re.fullmatch(r"([^.=]+)\.([^=]+)=(.*)", text, re.DOTALL)):
+        raise argparse.ArgumentTypeError(f"{text} is not NODE_TYPE.INPUT=VALUE, as in WiWEstimateDepth.resolution=504")
+    return Override(*parts.groups())
 
 
 def existing(text: str) -> Path:
@@ -69,6 +87,15 @@ def parse_options(description: str | None) -> argparse.Namespace:
     add("--smplx-model", type=existing, metavar="FILE", help="SMPLX_NEUTRAL.npz, for SMPL-X parameters")
     add("--prompt", metavar="TEXT", help="describes the clip; replaces the workflow's prompt")
     add("--seed", type=int, help="replaces the workflow's seed")
+    add(
+        "--set",
+        type=parse_override,
+        action="append",
+        default=[],
+        dest="overrides",
+        metavar="NODE_TYPE.INPUT=VALUE",
+        help="sets a widget on every node of that type, and wins over the other options; repeat for more",
+    )
     add("--out", type=Path, metavar="FILE", help="an .mp4, or for many clips a folder; by default in output/")
     add("--server", type=_address, action="append", metavar="URL", help="use this running ComfyUI; repeat for more")
     add_model_options(parser)

@@ -13,6 +13,7 @@ from .server import Server
 from .weights import KNOWN, LINGBOT
 
 SAMPLE_NAME, SAMPLE_EDIT, SAMPLE_BODY, SAMPLE_DRIVER = sample.OFFERED.values()
+KEPT_WITH_DEPTH = ("video", "fov_x_degrees", "depth_ratio", "subject_mask")  # when --depth replaces a node
 
 
 def add(graph: Graph, class_type: str, **inputs: Any) -> list[Any]:
@@ -31,8 +32,8 @@ def _scene_makers(graph: Graph) -> list[dict[str, Any]]:
     ]
 
 
-def set_source(graph: Graph, server: Server, options: argparse.Namespace) -> None:
-    """Use the clip and depth given. The sample brings its own exact depth and cameras."""
+def set_source(graph: Graph, server: Server, options: argparse.Namespace, estimate: bool = False) -> None:
+    """Use the clip and depth given. The sample brings its own exact depth and cameras, unless told to `estimate`."""
     if options.video:
         if len(loaders := nodes_of(graph, "LoadVideo")) != 1:
             raise ValueError(f"--video needs a workflow with one Load Video node, and this has {len(loaders)}.")
@@ -44,15 +45,13 @@ def set_source(graph: Graph, server: Server, options: argparse.Namespace) -> Non
         inputs = node["inputs"]
         if options.depth:
             depth = add(graph, "WiWLoadDepth", name=server.stage(options.depth), first_frame=0, frame_count=0)
-            kept = {
-                name: inputs[name]
-                for name in ("video", "fov_x_degrees", "depth_ratio", "subject_mask")
-                if name in inputs
-            }
+            kept = {name: inputs[name] for name in KEPT_WITH_DEPTH if name in inputs}
             settings = {"depth_ratio": 0, **kept, "depth": depth, "depth_kind": DEPTH_KINDS[options.depth_kind]}
             _replace(node, "WiWSceneFromDepth", "Scene From Depth", **settings)
         elif (
-            node["class_type"] == "WiWEstimateDepth" and graph[inputs["video"][0]]["inputs"].get("file") == SAMPLE_NAME
+            node["class_type"] == "WiWEstimateDepth"
+            and not estimate
+            and graph[inputs["video"][0]]["inputs"].get("file") == SAMPLE_NAME
         ):
             _replace(node, "WiWLoadSample", "Load Sample Scene")
 
