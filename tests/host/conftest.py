@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from support.needs import require
 from tools.environment import ROOT, host_folder
 from tools.headless import stand_ins
 from tools.headless.in_process import import_pack
@@ -16,8 +17,7 @@ PACK_NAME = "World in World v1.0-main"
 
 @pytest.fixture(scope="session")
 def host():
-    if not host_folder().is_dir():
-        pytest.skip("needs the ComfyUI that tools/check.py sets up")
+    require(host_folder().is_dir(), "the ComfyUI that tools/check.py sets up")
     return host_folder()
 
 

@@ -2,11 +2,9 @@
 
 import contextlib
 import json
-import os
 import shutil
 
-import pytest
-
+from support.needs import require
 from tools.headless.options import WORKFLOWS
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
@@ -18,8 +16,7 @@ def open_frontend(server, size=(1900, 1100)):
     from playwright.sync_api import sync_playwright
 
     chromium = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if not chromium and not os.environ.get("CI"):
-        pytest.skip("needs Chromium on the PATH")
+    require(chromium, "Chromium on the PATH")
     server.request("/api/settings", {"Comfy.TutorialCompleted": True})
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)

@@ -7,13 +7,13 @@ from fractions import Fraction
 
 import av
 import numpy as np
-import pytest
 import torch
+
+from support.needs import require
 
 
 def ffmpeg(*arguments):
-    if not shutil.which("ffmpeg"):
-        pytest.skip("needs ffmpeg on the PATH")
+    require(shutil.which("ffmpeg"), "ffmpeg on the PATH")
     subprocess.run(["ffmpeg", "-v", "error", "-y", *map(str, arguments)], check=True)
     return arguments[-1]
 
