@@ -144,12 +144,10 @@ class EstimateDepth(io.ComfyNode):
         mask = fit_mask(subject_mask, len(footage.frames), footage.size)
         clip = _tracked(footage, mask)
         spans = windows_between(clip.cuts, len(footage.frames), window_frames, window_frames // 4)
-        progress = host.Progress(len(spans))
+        progress = host.Progress(len(spans) * host.WINDOW_STEPS)
 
         def estimate(frames: range) -> Geometry:
-            geometry = host.estimate_geometry(da3_model, footage, frames, resolution)
-            progress.advance()
-            return geometry
+            return host.estimate_geometry(da3_model, footage, frames, resolution, progress)
 
         scene = assemble_scene(footage, stitch(estimate, spans), fov_x_degrees or None, mask, clip)
         return io.NodeOutput(_named_breaks(scene, cls.hidden.unique_id))

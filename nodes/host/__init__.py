@@ -1,6 +1,6 @@
 """Every reach into ComfyUI's internals, so that a change in the host is met in one place."""
 
-from .depth import estimate_geometry, read_geometry
+from .depth import WINDOW_STEPS, estimate_geometry, read_geometry
 from .files import (
     add_model_folders,
     cache_folder,
@@ -25,6 +25,7 @@ from .vae import Codec, latent_preview
 from .video import to_footage, to_video
 
 __all__ = [
+    "WINDOW_STEPS",
     "Codec",
     "LingBot",
     "Progress",

@@ -1,0 +1,66 @@
+"""Run the host's Depth Anything 3 in slices, for the same result in bounded memory, with progress and Cancel.
+
+Left alone, the host scores every token of a window against every other at once wherever it has no fused attention
+(83 GB for 32 square frames), and runs the DPT head on all the frames together.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import comfy.model_management
+import torch
+from comfy.ldm.modules.attention import attention_pytorch
+from torch import Tensor
+
+MAX_SCORES = 2**26  # attention scores held at once by a kernel that builds them: 256 MiB in float32
+CPU_QUERIES = 1024  # torch's CPU kernel builds no score matrix, so this only sets how soon Cancel is heard
+
+Advance = Callable[[float], None]  # takes the fraction of one stage that has just been done
+
+
+def _attention(
+    kernel: Callable[..., Tensor], advance: Advance, q: Tensor, k: Tensor, v: Tensor, heads: int, *args: Any, **kw: Any
+) -> Tensor:
+    """Some queries at a time. Tokens are the second-last axis, whether or not the heads are split off yet."""
+    if q.device.type == "cpu":
+        kernel, queries = attention_pytorch, CPU_QUERIES
+    elif q.device.type == "cuda" and comfy.model_management.pytorch_attention_flash_attention():
+        queries = q.shape[-2]
+    else:
+        queries = max(1, MAX_SCORES // (len(k) * heads * k.shape[-2]))
+    results = []
+    for part in q.split(queries, dim=-2):
+        results.append(kernel(part, k, v, heads, *args, **kw))
+        advance(part.shape[-2] / q.shape[-2])
+    return torch.cat(results, dim=-2)
+
+
+def _block(forward: Callable[..., Tensor], advance: Advance, x: Tensor, optimized_attention: Any, **kw: Any) -> Tensor:
+    return forward(x, functools.partial(_attention, optimized_attention, advance), **kw)
+
+
+def _head(
+    forward: Callable[..., dict[str, Tensor]], advance: Advance, features: list[tuple[Tensor, ...]], **kw: Any
+) -> dict[str, Tensor]:
+    """One frame at a time. Features and maps are [batch, frames, ...]."""
+    frames, maps = features[0][0].shape[1], []
+    for frame in range(frames):
+        maps.append(forward([tuple(each[:, frame : frame + 1] for each in layer) for layer in features], **kw))
+        advance(1 / frames)
+    return {name: torch.cat([each[name] for each in maps], dim=1) for name in maps[0]}
+
+
+@contextlib.contextmanager
+def sliced(network: Any, advance: Callable[[float], None]) -> Iterator[None]:
+    """Slice this one network until the block ends. `advance` gets fractions that sum to 1 for each call of it."""
+    stages = [*((block, _block) for block in network.backbone.encoder.layer), (network.head, _head)]
+    with contextlib.ExitStack() as undo:
+        for module, wrapper in stages:
+            if "forward" in vars(module):  # another pack's patch
+                undo.callback(setattr, module, "forward", module.forward)
+            else:
+                undo.callback(delattr, module, "forward")
+            module.forward = functools.partial(wrapper, module.forward, lambda done: advance(done / len(stages)))
+        yield
