@@ -84,13 +84,28 @@ def _label(running: Sequence[Server], options: argparse.Namespace) -> str:
     return "draft"
 
 
+def _unused(file: Path) -> Path:
+    names = itertools.chain([file], (file.with_stem(f"{file.stem}_{number}") for number in itertools.count(2)))
+    return next(name for name in names if not name.exists())
+
+
 def _destination(options: argparse.Namespace, label: str) -> Path:
     if options.out:
         fell_back = label == "draft" and not options.draft
         return options.out.with_stem(f"{options.out.stem}_draft") if fell_back else options.out
     stem = "_".join(filter(None, (options.video and options.video.stem, options.workflow.stem, label)))
-    names = (ROOT / "output" / f"{stem}{f'_{n}' if n > 1 else ''}.mp4" for n in itertools.count(1))
-    return next(name for name in names if not name.exists())
+    return _unused(ROOT / "output" / f"{stem}.mp4")
+
+
+def _deliver(server: Server, made: dict[str, str], target: Path) -> None:
+    try:
+        server.fetch(made, target)
+    except PermissionError:  # Windows will not replace a file that a player has open, and the render must not be lost
+        if not target.exists():
+            raise
+        print(f"{target} is in use or read-only, and stays as it is.")
+        server.fetch(made, target := _unused(target))
+    print(f"Wrote {target}")
 
 
 def _one(server: Server, options: argparse.Namespace) -> str:
@@ -100,8 +115,7 @@ def _one(server: Server, options: argparse.Namespace) -> str:
         if unused.name not in rewire.KEPT_WITH_DEPTH:
             print(f"{unused} has no effect: this video is made without that node.")
     made = server.run(graph, _reporter(graph))[saver]["images"][0]
-    server.fetch(made, target := _destination(options, label))
-    print(f"Wrote {target}")
+    _deliver(server, made, _destination(options, label))
     return label
 
 

@@ -7,6 +7,7 @@ import http.client
 import json
 import os
 import shutil
+import sys
 import urllib.error
 import urllib.parse
 import urllib.request
@@ -114,10 +115,17 @@ class Server:
                 asyncio.run(self._upload(inside))
         elif not (target := self.base / folder / name).exists():
             with contextlib.suppress(FileExistsError):  # staged meanwhile for another clip
-                if source.is_dir():
-                    link_folder(target, source)
-                else:
+                if not source.is_dir():
                     _link_file(target, source)
+                elif not _is_on_a_share(source):
+                    link_folder(target, source)
+                elif folder == "input":
+                    shutil.copytree(
+                        source, partial := target.with_name(uuid.uuid4().hex), copy_function=shutil.copyfile
+                    )
+                    partial.rename(target)
+                else:
+                    raise RunError(f"Windows cannot link to {source}. Give --models, and the model by its name.")
         return name
 
     def fetch(self, entry: dict[str, str], target: Path) -> None:
@@ -195,13 +203,20 @@ class Server:
                 self.request("/interrupt", {"prompt_id": job})
 
 
+def _is_on_a_share(folder: Path) -> bool:
+    """Whether it is on a Windows network drive, to which a junction cannot lead."""
+    return folder.resolve().drive.startswith("\\\\")
+
+
 def _link_file(link: Path, source: Path) -> None:
     link.parent.mkdir(parents=True, exist_ok=True)
     try:
-        os.link(source, link)
+        # To delete a link to a read-only file, Windows has to make the user's own file writable.
+        if sys.platform != "win32" or os.access(source, os.W_OK):
+            return os.link(source, link)
     except FileExistsError:
         raise
     except OSError:  # another drive
-        partial = link.with_name(uuid.uuid4().hex)
-        shutil.copyfile(source, partial)
-        partial.replace(link)
+        pass
+    shutil.copyfile(source, partial := link.with_name(uuid.uuid4().hex))
+    partial.rename(link)
