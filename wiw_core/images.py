@@ -8,6 +8,10 @@ from torch import Tensor
 
 from .grid import Size
 
+# A GPU keeps an antialiasing filter in shared memory. That overflows past about 47x on CUDA, and 31x with AMD's
+# wider warps.
+MAX_DEVICE_SHRINK = 30
+
 
 def size_of(images: Tensor) -> Size:
     return images.shape[2], images.shape[1]
@@ -28,9 +32,11 @@ def as_bytes(images: Tensor) -> Tensor:
 
 
 def resize(images: Tensor, size: Size) -> Tensor:
-    """Antialiased bicubic, in the type given."""
+    """Antialiased bicubic, in the type and on the device given."""
     if size_of(images) == size:
         return images
+    if not images.is_cpu and any(old > MAX_DEVICE_SHRINK * new for old, new in zip(size_of(images), size)):
+        return resize(images.cpu(), size).to(images.device)
     direct = images.dtype == torch.uint8 and images.device.type == "cpu"  # torch has a fast path for these
     planes = (images if direct else as_float(images)).permute(0, 3, 1, 2)
     resized = F.interpolate(planes, size[::-1], mode="bicubic", antialias=True).permute(0, 2, 3, 1)
