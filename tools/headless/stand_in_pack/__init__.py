@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import comfy.ldm.wan.vae
-import comfy.ops
 import folder_paths
 import safetensors.torch
 import torch
@@ -42,7 +41,7 @@ def _depth_model() -> dict[str, torch.Tensor]:
         head_features=16,
         head_out_channels=(16, 16, 16, 16),
         has_cam_dec=True,
-        operations=comfy.ops.disable_weight_init,
+        operations=torch.nn,  # under dynamic VRAM the host's own layers have no weights until a file is loaded
     )
     weights = _randomised(network)
     # Keep the output within reason: depth about 1, and a camera with a 60° lens that hardly moves.
