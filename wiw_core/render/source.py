@@ -6,12 +6,12 @@ from torch import Tensor
 from ..images import pick
 from ..scene.moments import Moments
 from ..scene.shot import Shot
-from .view import Picture, Renderer, View, default_device
+from .view import Picture, Renderer, View, render_device
 
 
 def source_view(shot: Shot, device: torch.device | None = None) -> View:
     """For each working frame, the moment that it shows. What an edit replaces has no support."""
-    scene, size, times, where = shot.scene, shot.working.size, shot.working.time, device or default_device()
+    scene, size, times, where = shot.scene, shot.working.size, shot.working.time, render_device(device)
     shown = scene.frames_shown(shot.working)
 
     def start() -> Renderer:

@@ -65,3 +65,21 @@ class View:
 
 def default_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def _can_render(device: torch.device) -> bool:
+    """Meshes are drawn in float64, and the depth test is a maximum over int64 keys. Apple's GPUs lack these."""
+    try:
+        keys = torch.zeros(1, dtype=torch.float64, device=device).add_(1).long()
+        keys.scatter_reduce(0, keys - 1, keys, "amax")
+    except torch.OutOfMemoryError:
+        raise
+    except (TypeError, RuntimeError):
+        return False
+    return True
+
+
+def render_device(wanted: torch.device | None = None) -> torch.device:
+    """Where views are rendered: on `wanted`, by default the GPU, or on the CPU if that device cannot do it."""
+    device = torch.device(wanted or default_device())
+    return device if device.type in ("cpu", "cuda") or _can_render(device) else torch.device("cpu")

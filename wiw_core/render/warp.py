@@ -13,7 +13,7 @@ from .background import Background
 from .raster import NOTHING
 from .reproject import reproject
 from .surface import prepare
-from .view import Picture, Renderer, View, default_device
+from .view import Picture, Renderer, View, render_device
 
 FEATHER_RADIUS = 8  # pixels at the working size: the VAE mixes a hole's fill into the latents around it
 
@@ -31,7 +31,7 @@ def warp(
     With `whole_clip`, background that a frame hides is taken from the frames that saw it. Past the end of
     an extended clip there is no evidence, or with `hold`, its last frame.
     """
-    device = device or default_device()
+    device = render_device(device)
     shown, edit = scene.frames_shown(camera), scene.edit
     # Read the source no finer than the camera resolves it: that is faster, and does not alias.
     magnification = float((camera.intrinsics[:, :2] / scene.camera.intrinsics[shown, :2]).prod(1).max())
