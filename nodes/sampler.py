@@ -11,11 +11,12 @@ from comfy_api.latest import io, ui
 from torch import Tensor
 
 from ..wiw_core.backbone.conditioning import image_condition
+from ..wiw_core.backbone.config import LINGBOT_14B
 from ..wiw_core.evidence.blocks import Evidence
 from ..wiw_core.grid import STEPS
 from ..wiw_core.sampling.history import History
 from ..wiw_core.sampling.job import DEFAULT_SHIFT, PLAIN, Job
-from ..wiw_core.sampling.kernels import best_kernel
+from ..wiw_core.sampling.kernels import best_kernel, has_kernel
 from ..wiw_core.sampling.plan import Plan, make_plan
 from ..wiw_core.sampling.regions import demand_of
 from ..wiw_core.sampling.resume import Journal, digest
@@ -70,8 +71,10 @@ def _generate(
         job = dataclasses.replace(job, kept=[*job.kept, *finished])
         host.show_text(report := f"{report}\nResumed after chunk {len(job.kept)} of {len(job.prompts)}", node)
     left = len(job.prompts) - len(job.kept)
-    if left > 0 and (held := host.load_onto_device(model, plan.reserved)) > plan.weights_on_device:
-        plan = planned(held=held)  # some host settings keep more weights on the device than they were asked to
+    if left > 0:
+        host.reclaim_ram(plan.ram_needed + plan.archive - plan.spilled, model)
+        if (held := host.load_onto_device(model, plan.reserved)) > plan.weights_on_device:
+            plan = planned(held=held)  # some host settings keep more weights on the device than they were asked to
     progress = host.Progress(max(1, left * STEPS))
     chunks = rollout(
         transformer,
@@ -152,6 +155,18 @@ class Sampler(io.ComfyNode):
                 TAKE.Output(display_name="take", tooltip="For Save Take, Continue Take or History Bank."),
                 io.Image.Output(display_name="frames", tooltip="At the working size. Finish restores the source's."),
             ],
+        )
+
+    @classmethod
+    def validate_inputs(cls, model: None, evidence: Any = None) -> bool | str:
+        """Refuse when Run is pressed, before any model loads. The host still runs the Draft.
+
+        It shows a refusal only on an input that is named here, and always passes `evidence`.
+        """
+        device = host.device()
+        return has_kernel(device, host.compute_dtype(device), LINGBOT_14B.head_size) or (
+            f"The Sampler cannot run on this GPU ({device.type}), which lacks the attention kernels that it needs. "
+            "Generate on an NVIDIA GPU. The Draft and the camera and geometry nodes work here."
         )
 
     @classmethod

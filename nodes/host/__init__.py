@@ -18,8 +18,8 @@ from .files import (
     smplx_path,
     temp_path,
 )
-from .memory import free_memory, release_memory
-from .model import LingBot, load_lingbot, load_onto_device, model_state
+from .memory import free_memory, reclaim_ram, release_memory
+from .model import LingBot, compute_dtype, load_lingbot, load_onto_device, model_state
 from .runtime import Progress, check_cancelled, device, require_version, show_text
 from .vae import Codec, latent_preview
 from .video import to_footage, to_video
@@ -34,6 +34,7 @@ __all__ = [
     "check_cancelled",
     "checkpoint_names",
     "checkpoint_path",
+    "compute_dtype",
     "device",
     "estimate_geometry",
     "fingerprint",
@@ -47,6 +48,7 @@ __all__ = [
     "offer_input",
     "output_stem",
     "read_geometry",
+    "reclaim_ram",
     "release_memory",
     "require_version",
     "saved_names",

@@ -1,5 +1,6 @@
 """Our transformer as a MODEL that the host pages, quantises and patches."""
 
+import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 from types import SimpleNamespace
@@ -8,12 +9,13 @@ from typing import Any, Literal, NoReturn
 import comfy.model_management
 import comfy.model_patcher
 import comfy.ops
+import comfy.quant_ops
 import comfy.utils
 import torch
 from torch import Tensor
 
 from ...wiw_core.backbone.checkpoint import Checkpoint, load_weights, open_checkpoint
-from ...wiw_core.backbone.precision import Precision, in_precision, stored_bytes
+from ...wiw_core.backbone.precision import INT8_FORMAT, Precision, in_precision, stored_bytes
 from ...wiw_core.backbone.transformer import Transformer
 from ...wiw_core.sampling.plan import Weights, fits
 from .files import fingerprint
@@ -30,6 +32,23 @@ class _NotForStockSamplers:
         raise ValueError("LingBot-World is generated chunk by chunk. Connect it to the World in World Sampler.")
 
 
+def _quantised_ops(dtype: torch.dtype, device: torch.device) -> SimpleNamespace:
+    """The host's layers for 8-bit weights, with int8 weights always expanded before they multiply.
+
+    Hosts up to 0.33 hand them to a kernel that rounds the activations to int8 too, whatever the file asks for.
+    """
+    settings = SimpleNamespace(quant_config={"mixed_ops": True})
+    ops: Any = comfy.ops.pick_operations(dtype, dtype, device, model_config=settings)
+
+    class Linear(ops.Linear):
+        def _forward(self, x: Tensor, weight: Any, bias: Tensor | None) -> Tensor:
+            if isinstance(weight, comfy.quant_ops.QuantizedTensor) and self.quant_format == INT8_FORMAT:
+                weight = weight.dequantize()
+            return super()._forward(x, weight, bias)
+
+    return SimpleNamespace(Linear=Linear, LayerNorm=ops.LayerNorm, RMSNorm=ops.RMSNorm)
+
+
 class LingBot(torch.nn.Module):
     """What the host's patcher and LoRA loader expect around a diffusion model.
 
@@ -42,33 +61,29 @@ class LingBot(torch.nn.Module):
         self, checkpoint: Checkpoint, precision: Precision, reason: str, dtype: torch.dtype, device: torch.device
     ) -> None:
         super().__init__()
-        block_ops = None
-        if checkpoint.quantised or precision != "bf16":
-            quantised = SimpleNamespace(quant_config={"mixed_ops": True})
-            block_ops = comfy.ops.pick_operations(dtype, dtype, device, model_config=quantised)
+        block_ops = _quantised_ops(dtype, device) if checkpoint.quantised or precision != "bf16" else None
         transformer = Transformer(checkpoint.config, comfy.ops.manual_cast, dtype, block_ops)
         self.diffusion_model = load_weights(transformer, Transformer(checkpoint.config).state_dict().items())
         self.model_config = SimpleNamespace(unet_config={})
         self.manual_cast_dtype = dtype
         self._checkpoint, self._precision = checkpoint, precision
-        self._is_read = False
         self.identity = checkpoint.identity()
         self.origin = precision, str(dtype), [fingerprint(file) for file in checkpoint.files]
         if checkpoint.quantised:
-            self.weights = Weights(sum(tensor.nbytes for tensor in checkpoint.header.values()), "8-bit file")
+            size, label, mapped = sum(tensor.nbytes for tensor in checkpoint.header.values()), "8-bit file", True
         else:
-            size = stored_bytes(checkpoint.header, precision)
+            size, label = stored_bytes(checkpoint.header, precision), precision + reason
             mapped = precision == "bf16" and all(
                 tensor.dtype == torch.bfloat16 for tensor in checkpoint.header.values()
             )
-            self.weights = Weights(size, precision + reason, 0 if mapped else size)
+        self.weights = Weights(size, label, mapped, is_read=False)
 
     def get_dtype(self) -> torch.dtype:
         return self.diffusion_model.compute_dtype
 
     def read_weights(self) -> None:
         """Tensors already in the right type stay mapped from their file; the rest are converted one at a time."""
-        if self._is_read:
+        if self.weights.is_read:
             return
         progress = Progress(len(self._checkpoint.header))
 
@@ -80,13 +95,17 @@ class LingBot(torch.nn.Module):
         load_weights(
             self.diffusion_model, read() if self._checkpoint.quantised else in_precision(read(), self._precision)
         )
-        self.weights, self._is_read = Weights(self.weights.size, self.weights.label), True
+        self.weights = dataclasses.replace(self.weights, is_read=True)
+
+
+def compute_dtype(device: torch.device) -> torch.dtype:
+    return torch.bfloat16 if device.type != "cpu" and comfy.model_management.should_use_bf16(device) else torch.float32
 
 
 def load_lingbot(path: Path, precision: Precision | Literal["auto"] = "auto") -> Any:
     checkpoint, management = open_checkpoint(path), comfy.model_management
     device, reason = management.get_torch_device(), ""
-    dtype = torch.bfloat16 if device.type != "cpu" and management.should_use_bf16(device) else torch.float32
+    dtype = compute_dtype(device)
     if precision == "auto":
         roomy = fits(checkpoint.config, dtype, stored_bytes(checkpoint.header, "bf16"), installed_memory(device))
         precision, reason = ("bf16", "") if roomy else ("int8", ", because bf16 does not fit this machine")

@@ -1,13 +1,16 @@
 """What we assume about the host's internals, checked against the host."""
 
+from types import SimpleNamespace
+
+import psutil
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 from benchmarks import gpu
 from support import golden
 from tools.environment import ROOT
-from wiw_core.backbone.checkpoint import open_checkpoint
+from wiw_core.backbone.checkpoint import open_checkpoint, random_model
 from wiw_core.backbone.config import Config
 from wiw_core.backbone.convert import convert
 from wiw_core.sampling.plan import Memory
@@ -115,6 +118,62 @@ def test_8_bit_weights_are_the_same_converted_on_load_or_from_a_file(pack, tmp_p
     assert torch.equal(on_load, from_file) and 0 < (on_load - expected).norm() / expected.norm() < error
     assert models[0].model.diffusion_model.blocks[0].ffn[0].weight._qdata.element_size() == 1
     assert (generate_golden(pack, patched)[0] - on_load).abs().max() > 0.1
+
+
+@pytest.mark.parametrize("with_lora", [False, True], ids=["plain", "lora"])
+@pytest.mark.parametrize("from_file", [False, True], ids=["on load", "from a file"])
+@torch.inference_mode()
+def test_int8_rounds_only_the_weights_so_outlier_channels_cost_nothing(pack, tmp_path, from_file, with_lora):
+    import comfy.sd
+
+    source, name = golden.OURS / "tiny-14b-layout", "blocks.0.ffn.0"
+    exact = {key: tensor.float() for key, tensor in open_checkpoint(source).tensors() if key.startswith(name)}
+    weight, bias = exact[f"{name}.weight"], exact[f"{name}.bias"]
+    if from_file:
+        convert(open_checkpoint(source), source := tmp_path / "small.safetensors", "int8")
+    model = pack.nodes.host.load_lingbot(source, "int8")
+    if with_lora:
+        up, down = 0.03 * torch.randn(len(weight), 4), torch.randn(4, weight.shape[1])
+        lora = {f"diffusion_model.{name}.lora_up.weight": up, f"diffusion_model.{name}.lora_down.weight": down}
+        model, weight = comfy.sd.load_lora_for_models(model, None, lora, 1.0, 0.0)[0], weight + up @ down
+    pack.nodes.host.load_onto_device(model, 0)
+    layer, dtype = model.model.diffusion_model.get_submodule(name), model.model.get_dtype()
+
+    def run(x):
+        return layer(x.to(model.load_device, dtype)).float().cpu()
+
+    # Channel 0 is a thousand times the others, so rounding a token to int8 would leave nothing of them.
+    ordinary, outlier = torch.randn(2, 32, weight.shape[1]).unbind()
+    ordinary[:, 0], outlier[:, 1:], outlier[:, 0] = 0, 0, 1000
+    run(ordinary)  # the host stores a LoRA's rounded result at a layer's first use
+    stored = (run(4096 * torch.eye(weight.shape[1])) - bias).T / 4096
+    assert (stored - weight).norm() / weight.norm() < 0.015
+    small = stored[:, 0].abs() < stored[:, 0].abs().quantile(0.15)  # outputs that the outlier does not drown in bf16
+    expected = ((ordinary + outlier) @ stored.T + bias)[:, small]
+    error = (run(ordinary + outlier)[:, small] - expected).norm() / expected.norm()
+    assert error < max(torch.finfo(dtype).eps, 1e-5)
+
+
+@torch.inference_mode()
+def test_the_hosts_pinned_copies_count_as_free_ram_and_are_given_back(pack, monkeypatch, tmp_path):
+    import comfy.model_management
+
+    host, config = pack.nodes.host, Config(width=128, ffn_width=256, layers=1, heads=1)
+    save_file(random_model(config).state_dict(), tmp_path / "model.safetensors")
+    comfy.model_management.unload_all_models()
+    other, ours = models = [host.load_lingbot(tmp_path / "model.safetensors") for _ in range(2)]
+    for model in models:
+        host.load_onto_device(model, 0)
+        x = torch.ones(1, config.width, dtype=model.model.get_dtype(), device=model.load_device)
+        model.model.diffusion_model.blocks[0].ffn(x)
+    pinned = ours.loaded_ram_size()
+    assert pinned == other.loaded_ram_size() and bool(pinned) == ours.is_dynamic()
+
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=2**30, total=2**34))
+    assert host.free_memory(ours.load_device).ram == 2**30 + 2 * pinned
+    for needed, left in ((0, (pinned, pinned)), (pinned, (0, pinned)), (pinned, (0, 0))):
+        host.reclaim_ram(2**30 + needed, ours)
+        assert (other.loaded_ram_size(), ours.loaded_ram_size()) == left
 
 
 def test_auto_precision_is_8_bit_only_where_bf16_does_not_fit_and_says_so(pack, monkeypatch):

@@ -4,6 +4,7 @@ import dataclasses
 import gc
 import threading
 
+import psutil
 import pytest
 import torch
 from hypothesis import given
@@ -19,7 +20,7 @@ from wiw_core.backbone.transformer import Transformer
 from wiw_core.sampling.plan import GIB, Memory, Weights, activation_bytes, layer_bytes, make_plan
 from wiw_core.sampling.regions import Demand, demand_of
 from wiw_core.sampling.rollout import rollout
-from wiw_core.sampling.store import STAGES, Placement
+from wiw_core.sampling.store import STAGES, Placement, Region, Store
 
 
 @pytest.mark.parametrize("streamed", [1, 2, 3])
@@ -131,3 +132,33 @@ def test_8_bit_keys_are_offered_when_they_would_fit():
     with pytest.raises(MemoryError, match=r"of RAM, where 12\.0 GiB is free.*kv_cache to 8-bit"):
         make_plan(*arguments)
     assert "8-bit, lossy" in str(make_plan(*arguments, packed=True))
+
+
+def large_plan(ram, pinning, weights, demand=Demand()):  # noqa: B008 (frozen)
+    return make_plan(LINGBOT_14B, torch.bfloat16, demand, weights, Memory(23 * GIB, int(ram * GIB), True, pinning))
+
+
+@given(st.floats(50, 160))
+def test_the_hosts_copy_of_the_weights_and_the_history_share_the_ram_that_is_left(ram):
+    weights, demand = Weights(35 * GIB, "bf16", mapped=False, is_read=False), Demand(recalled=4, archived=60)
+    plan, unpinned = (large_plan(ram, pinning, weights, demand) for pinning in ("copy", "none"))
+    assert plan.ram_needed == unpinned.ram_needed, "the host copies only into free RAM, so that refuses no job"
+    assert plan.pinned_copy == min(weights.size, int(ram * GIB) - plan.ram_needed)
+    assert plan.ram_peak == plan.ram_needed + plan.pinned_copy + plan.archive - plan.spilled <= ram * GIB
+    assert plan.spilled > unpinned.spilled
+
+
+def test_mapped_weights_that_the_host_locks_in_ram_must_fit_it():
+    weights = Weights(35 * GIB, "bf16", is_read=False)
+    assert large_plan(20, "none", weights).ram_needed == large_plan(20, "copy", weights).ram_needed
+    with pytest.raises(MemoryError, match=r"of RAM.*--disable-pinned-memory"):
+        large_plan(20, "in place", weights)
+    assert large_plan(20, "in place", dataclasses.replace(weights, is_read=True)).ram_needed < 20 * GIB
+
+
+def test_streamed_layers_take_their_ram_before_the_host_can_fill_it():
+    process = psutil.Process()
+    before = process.memory_info().rss
+    store = Store(LINGBOT_1_3B, {"keys": Region(6000)}, torch.bfloat16, torch.device("cpu"), Placement(4))
+    with contextlib.closing(store):
+        assert process.memory_info().rss - before > 0.9 * 4 * store.homes[0]["keys"].nbytes

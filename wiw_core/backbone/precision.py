@@ -10,9 +10,10 @@ from torch import Tensor
 Precision = Literal["bf16", "int8", "fp8"]
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 
+INT8_FORMAT = "int8_tensorwise"
 # int8 only saves memory: its layers multiply in bf16. fp8 also rounds activations, on cards with fp8 units.
 LAYER_SETTINGS = {
-    "int8": {"format": "int8_tensorwise", "full_precision_matrix_mult": True},
+    "int8": {"format": INT8_FORMAT, "full_precision_matrix_mult": True},
     "fp8": {"format": "float8_e4m3fn"},
 }
 

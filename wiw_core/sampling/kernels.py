@@ -88,6 +88,20 @@ def _is_right(kernel: Kernel, like: Tensor, biased: bool, lossy: bool) -> bool:
     )
 
 
+def _candidates(device: torch.device, biased: bool) -> list[Kernel]:
+    if device.type == "cpu":
+        return [cpu_kernel]
+    return [cudnn_kernel, efficient_kernel] if biased else [cudnn_kernel, flash_kernel, efficient_kernel]
+
+
+def has_kernel(device: torch.device, dtype: torch.dtype, head_size: int) -> bool:
+    """Whether `best_kernel` would find an exact kernel. This times nothing, and leaves a busy CUDA card alone."""
+    if device.type in ("cpu", "cuda"):
+        return True
+    like = torch.empty(head_size, device=device, dtype=dtype)
+    return any(_is_right(kernel, like, biased=False, lossy=False) for kernel in _candidates(device, biased=False))
+
+
 @functools.cache
 def best_kernel(device: torch.device, dtype: torch.dtype, head_size: int, biased: bool, sage: bool = False) -> Kernel:
     if device.type == "meta":
@@ -99,14 +113,7 @@ def best_kernel(device: torch.device, dtype: torch.dtype, head_size: int, biased
                 "SageAttention 2 is not installed or does not work on this device. Choose exact attention."
             )
         return sage_kernel
-    candidates = (
-        [cpu_kernel]
-        if device.type == "cpu"
-        else [cudnn_kernel, efficient_kernel]
-        if biased
-        else [cudnn_kernel, flash_kernel, efficient_kernel]
-    )
-    working = [kernel for kernel in candidates if _is_right(kernel, like, biased, lossy=False)]
+    working = [kernel for kernel in _candidates(device, biased) if _is_right(kernel, like, biased, lossy=False)]
     if not working:
         raise ValueError(f"torch has no fused attention with log-sum-exp for {dtype} on {device}. Use CUDA or the CPU.")
     if len(working) == 1:

@@ -3,6 +3,7 @@
 import dataclasses
 import sys
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 
@@ -18,12 +19,22 @@ PAGED_MATRICES = 3  # buffers through which the host pages weights: two in fligh
 # Windows counts pinned RAM against its commit limit, and reports running out as a CUDA error.
 PINNED_SHARE = 1 / 8 if sys.platform == "win32" else 2 / 3
 
+# How the host pins weights. With dynamic VRAM it makes a second copy of them all, for as long as RAM is free.
+# Without, it locks those that stay off the device where they are, so mapped ones can no longer be paged out.
+HostPinning = Literal["none", "copy", "in place"]
+
 
 @dataclass(frozen=True)
 class Weights:
     size: int
     label: str  # their precision, and why
-    in_ram: int = 0  # how much RAM loading them will still take; nothing if they are loaded, or mapped from a file
+    mapped: bool = True  # read from their file as needed, rather than converted into RAM
+    is_read: bool = True  # once they are, the RAM that they take is no longer reported as free
+
+    @property
+    def in_ram(self) -> int:
+        """How much RAM reading them will still take."""
+        return 0 if self.mapped or self.is_read else self.size
 
 
 @dataclass(frozen=True)
@@ -33,6 +44,7 @@ class Memory:
     device: int | None  # None when computing on the CPU
     ram: int
     may_pin: bool = True
+    host_pinning: HostPinning = "none"
 
 
 @dataclass(frozen=True)
@@ -44,6 +56,8 @@ class Plan:
     layers: int
     layer: int  # one layer of the store
     archive: int = 0  # retrieved history, at its fullest
+    ram_needed: int = 0  # what must be free for the job to start
+    pinned_copy: int = 0  # the host's copy of the weights, which takes only RAM that the job leaves free
 
     @property
     def spilled(self) -> int:
@@ -65,7 +79,9 @@ class Plan:
 
     @property
     def ram_peak(self) -> int:
-        return self.streamed + self.weights.size + self.archive - self.spilled + RAM_SLACK
+        size = self.weights.size  # a pinned copy of mapped weights replaces their pages in the system's cache
+        weights = size if self.weights.mapped else size + self.pinned_copy
+        return self.streamed + weights + self.archive - self.spilled + RAM_SLACK
 
     def __str__(self) -> str:
         def split(on_device: int, total: int) -> str:
@@ -123,8 +139,16 @@ def _arrange(
     return Plan(placement, weights, min(weights.size, max(held, spare)), working, config.layers, layer)
 
 
+def _locked(plan: Plan, memory: Memory) -> int:
+    """How much of the mapped weights the host will lock in RAM when it loads them."""
+    weights = plan.weights
+    will_lock = memory.host_pinning == "in place" and weights.mapped and not weights.is_read
+    return weights.size - plan.weights_on_device if will_lock else 0
+
+
 def _ram_needed(plan: Plan, memory: Memory) -> int:
-    return plan.weights.in_ram + (plan.reserved if memory.device is None else plan.streamed + RAM_SLACK)
+    working = plan.reserved if memory.device is None else plan.streamed + RAM_SLACK
+    return plan.weights.in_ram + _locked(plan, memory) + working
 
 
 def _shortfall(plan: Plan, memory: Memory) -> str:
@@ -152,14 +176,20 @@ def make_plan(
         plan = _arrange(config, dtype, demand, weights, memory, packed, first)
         if not (short := _shortfall(plan, memory)):
             latent = config.layers * Region(demand.latent_tokens, packed).empty(config, dtype, "meta").nbytes
-            in_ram = int((memory.ram - _ram_needed(plan, memory)) * ARCHIVE_SHARE) // latent * latent
+            needed = _ram_needed(plan, memory)
+            copy = min(weights.size, memory.ram - needed) if memory.host_pinning == "copy" else 0
+            in_ram = int((memory.ram - needed - copy) * ARCHIVE_SHARE) // latent * latent
             placement = dataclasses.replace(plan.placement, archive_ram=in_ram)
-            return dataclasses.replace(plan, placement=placement, archive=demand.archived * latent)
+            return dataclasses.replace(
+                plan, placement=placement, archive=demand.archived * latent, ram_needed=needed, pinned_copy=copy
+            )
     advice = ["lower megapixels in Set Up Shot"]
     if not packed and not _shortfall(_arrange(config, dtype, demand, weights, memory, True, 0), memory):
         advice.insert(0, "set kv_cache to 8-bit, which fits")
     if weights.in_ram and "RAM" in short:
         advice.append("run Convert Model once, so that the weights are read from disk as needed")
+    if _locked(plan, memory) and "RAM" in short:
+        advice.append("start ComfyUI with --disable-pinned-memory, so that the weights are read from disk as needed")
     if demand.recalled:
         advice.append("retrieve fewer latents in History Bank")
     if demand.blocks + demand.routed > 1:
@@ -169,6 +199,5 @@ def make_plan(
 
 def fits(config: Config, dtype: torch.dtype, size: int, memory: Memory) -> bool:
     """Whether the usual job fits with all of `size` bytes of weights in RAM."""
-    return (
-        _ram_needed(_arrange(config, dtype, Demand(), Weights(size, "", size), memory, False, 0), memory) <= memory.ram
-    )
+    weights = Weights(size, "", mapped=False, is_read=False)
+    return _ram_needed(_arrange(config, dtype, Demand(), weights, memory, False, 0), memory) <= memory.ram

@@ -106,7 +106,8 @@ class Store:
         self._courier = Courier(device, placement.pinned_bytes)
         for index in self._streamed:
             for tensor in self.homes[index].values():
-                self._courier.pin(tensor)
+                # Writing makes the system count the RAM as used. ComfyUI fills what looks free with pinned weights.
+                self._courier.pin(tensor.zero_())
 
     def sweep(self, reads: Mapping[str, int]) -> Iterator[Layer]:
         """Each layer in turn, with the first `reads[name]` rows of each named region up to date."""
