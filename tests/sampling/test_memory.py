@@ -138,7 +138,7 @@ def large_plan(ram, pinning, weights, demand=Demand()):  # noqa: B008 (frozen)
     return make_plan(LINGBOT_14B, torch.bfloat16, demand, weights, Memory(23 * GIB, int(ram * GIB), True, pinning))
 
 
-@given(st.floats(50, 160))
+@given(st.floats(53, 160))  # from where the job leaves room for one latent of history
 def test_the_hosts_copy_of_the_weights_and_the_history_share_the_ram_that_is_left(ram):
     weights, demand = Weights(35 * GIB, "bf16", mapped=False, is_read=False), Demand(recalled=4, archived=60)
     plan, unpinned = (large_plan(ram, pinning, weights, demand) for pinning in ("copy", "none"))
