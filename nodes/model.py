@@ -26,6 +26,16 @@ def _model_name_input() -> io.Input:
     return io.Combo.Input("model_name", options=host.checkpoint_names(), tooltip=tooltip)
 
 
+def _validate_model(name: str | None) -> bool | str:
+    """Refuse a missing, damaged or unusable model when Run is pressed, before depth is estimated for it."""
+    try:
+        if name is not None:  # a linked input has no value yet
+            open_checkpoint(host.checkpoint_path(str(name)))
+    except (ValueError, OSError) as error:
+        return str(error)
+    return True
+
+
 class LoadModel(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
@@ -47,6 +57,10 @@ class LoadModel(io.ComfyNode):
         )
 
     @classmethod
+    def validate_inputs(cls, model_name: str | None) -> bool | str:
+        return _validate_model(model_name)
+
+    @classmethod
     def execute(cls, model_name: str, precision: Precision | Literal["auto"]) -> io.NodeOutput:
         return io.NodeOutput(host.load_lingbot(host.checkpoint_path(model_name), precision))
 
@@ -63,6 +77,10 @@ class ConvertModel(io.ComfyNode):
             inputs=[_model_name_input(), io.Combo.Input("precision", options=list(PRECISIONS), tooltip=PRECISION_HELP)],
             is_output_node=True,
         )
+
+    @classmethod
+    def validate_inputs(cls, model_name: str | None) -> bool | str:
+        return _validate_model(model_name)
 
     @classmethod
     def execute(cls, model_name: str, precision: Precision) -> io.NodeOutput:

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tools.environment import ROOT
-from tools.headless import weights
 from tools.headless.options import TEST_MODEL
 from tools.headless.pool import run_all
 from tools.headless.server import RunError, Server
 from tools.headless.session import fetch_missing, own_server, plain_errors
+from wiw_core.backbone.downloads import UnavailableError
 from wiw_core.whole_files import written_whole
 
 from .clips import Clip, find_clips, prepared
@@ -93,7 +93,7 @@ def _make_all(jobs: list[Job], out: Path, options: argparse.Namespace) -> dict[s
         fetch_missing(needed(False)[2], server, options)
         try:
             fetch_missing(needed(with_da3)[2], server, options)
-        except weights.UnavailableError as error:
+        except UnavailableError as error:
             print(f"Cameras come from the solver alone, because {error}")
             with_da3 = False
         makers = {

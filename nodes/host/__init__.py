@@ -1,6 +1,7 @@
 """Every reach into ComfyUI's internals, so that a change in the host is met in one place."""
 
 from .depth import WINDOW_STEPS, estimate_geometry, read_geometry
+from .downloads import add_download_routes
 from .files import (
     add_model_folders,
     cache_folder,
@@ -29,6 +30,7 @@ __all__ = [
     "Codec",
     "LingBot",
     "Progress",
+    "add_download_routes",
     "add_model_folders",
     "cache_folder",
     "check_cancelled",

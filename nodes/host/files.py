@@ -9,10 +9,12 @@ from pathlib import Path, PureWindowsPath
 
 import folder_paths
 
+from ...wiw_core.backbone.catalogue import ModelSource
 from ...wiw_core.backbone.files import find_checkpoints
 from ...wiw_core.whole_files import written_whole
 
 MODEL_FOLDER, SMPLX_FOLDER = "diffusion_models", "smplx"
+LEGACY_FOLDERS = ("unet", "clip")  # older names, which the host still searches, and may list first
 IN_OUTPUT = " [output]"  # the host's own mark
 
 
@@ -86,11 +88,25 @@ def checkpoint_names() -> list[str]:
     return sorted({path.relative_to(root).as_posix() for root in _model_roots() for path in find_checkpoints(root)})
 
 
+def find_model(name: str, folder: str = MODEL_FOLDER) -> Path | None:
+    return next((path for root in _model_roots(folder) if (path := _inside(root, name)).exists()), None)
+
+
 def checkpoint_path(name: str, folder: str = MODEL_FOLDER) -> Path:
-    for root in _model_roots(folder):
-        if (path := _inside(root, name)).exists():
-            return path
-    raise ValueError(f"There is no {name} in models/{folder}. The workflow's note says what to download.")
+    if path := find_model(name, folder):
+        return path
+    advice = "Press Download models on Load Model, or choose a model that you have."
+    if folder != MODEL_FOLDER:
+        advice = "The workflow's note says what to download."
+    raise ValueError(f"There is no {name} in models/{folder}. {advice}")
+
+
+def download_folder(source: ModelSource) -> Path:
+    """The folder that holds an unfinished copy of the model, or else the host's first choice for its kind."""
+    if path := find_model(source.name, source.folder):
+        return path.parent
+    roots = [Path(root) for root in folder_paths.get_folder_paths(source.folder)]
+    return next((root for root in roots if root.name not in LEGACY_FOLDERS), roots[0])
 
 
 def fingerprint(path: Path) -> list[tuple[str, int, int]]:

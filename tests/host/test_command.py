@@ -6,7 +6,6 @@ import torch
 
 from support.figures import filmed
 from support.media import encode, numbered, probe
-from tools.headless import weights
 from tools.sample.rig import figure_glb, robot_rig
 from wiw_core.images import as_bytes
 
@@ -46,20 +45,6 @@ def test_bad_arguments_are_refused_before_anything_starts(command, clip):
     ):
         result = command(*arguments)
         assert result.returncode == 2 and message in result.stderr and not result.stdout
-
-
-def test_a_download_states_its_terms_and_leaves_no_half_model(tmp_path, monkeypatch, capsys):
-    import huggingface_hub
-
-    def half_done(repository, local_dir, **_):
-        assert "6.8 GB, CC BY-NC-SA" in capsys.readouterr().out
-        local_dir.mkdir(parents=True)
-        (local_dir / "model-00001-of-00006.safetensors").touch()
-
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", half_done)
-    with pytest.raises(weights.UnavailableError, match="incomplete"):
-        weights.download([weights.LINGBOT["1.3b"]], tmp_path)
-    assert not (tmp_path / "diffusion_models").exists()
 
 
 def test_a_figure_with_no_camera_is_stood_on_the_mask_given(command, tmp_path):

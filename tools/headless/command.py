@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from wiw_core.backbone.downloads import UnavailableError
+
 from ..environment import ROOT
-from . import batch, rewire, weights
+from . import batch, rewire
 from .graph import Graph, load_graph, nodes_of
 from .options import TEST_MODEL
 from .overrides import apply_overrides
@@ -70,7 +72,7 @@ def _label(running: Sequence[Server], options: argparse.Namespace) -> str:
             for server, graph in graphs:
                 fetch_missing(rewire.output_graph(graph, draft=False)[1], server, options)
             return "test_noise" if options.model == TEST_MODEL else ""
-        except weights.UnavailableError as error:
+        except UnavailableError as error:
             if options.model:
                 raise
             fallback = str(error)
@@ -79,7 +81,7 @@ def _label(running: Sequence[Server], options: argparse.Namespace) -> str:
     try:
         for server, graph in graphs:
             fetch_missing(rewire.output_graph(graph, draft=True)[1], server, options)
-    except weights.UnavailableError as error:
+    except UnavailableError as error:
         raise RunError(f"{error}\nThe draft needs depth. Give your own with --depth.") from error
     return "draft"
 

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from wiw_core.backbone.catalogue import KNOWN
+
 from .graph import DYNAMIC_COMBO, Graph, Schemas, chosen_inputs, declared_inputs, is_widget, nodes_of, widget_values
 from .options import Override
-from .weights import KNOWN
 
 FILE_WIDGETS = ("file", "image", "audio", "name")  # on a Load node, these list the input folder
 BOOLEANS = {"true": True, "false": False}

@@ -4,13 +4,13 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from wiw_core.backbone.catalogue import KNOWN, LINGBOT
 from wiw_core.scene import sample
 
 from ..templates.prompts import NEUTRAL_PROMPT, SAMPLE_PROMPTS
 from .graph import Graph, needed_by, nodes_of
 from .options import DEPTH_KINDS, TEST_MODEL
 from .server import Server
-from .weights import KNOWN, LINGBOT
 
 SAMPLE_NAME, SAMPLE_EDIT, SAMPLE_BODY, SAMPLE_DRIVER = sample.OFFERED.values()
 KEPT_WITH_DEPTH = ("video", "fov_x_degrees", "depth_ratio", "subject_mask")  # when --depth replaces a node

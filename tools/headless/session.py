@@ -8,8 +8,12 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from tqdm import tqdm
+
+from wiw_core.backbone.catalogue import ModelSource, named_in
+from wiw_core.backbone.downloads import UnavailableError, download, is_whole, staged_bytes
+
 from ..environment import cache_folder, link_folder
-from . import weights
 from .graph import Graph, Schemas, declared_inputs
 from .options import TEST_MODEL
 from .private import private_server
@@ -63,18 +67,49 @@ def servers(options: argparse.Namespace) -> Iterator[list[Server]]:
             server.withdraw()
 
 
+def _download_with_bar(source: ModelSource, folder: Path) -> None:
+    with tqdm(desc=source.name, unit="B", unit_scale=True, initial=staged_bytes(source, folder), disable=None) as bar:
+
+        def show(done: int, total: int) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        download(source, folder, show)
+
+
+def download_all(wanted: Sequence[ModelSource], models: Path) -> None:
+    """State sizes and licences, then fetch into a ComfyUI models folder."""
+    if not wanted:
+        return
+    print(f"Downloading about {sum(each.gigabytes for each in wanted):.1f} GB from Hugging Face into {models}:")
+    for each in wanted:
+        print(f"  {each.name}: {each.gigabytes} GB, {each.licence}", flush=True)
+    for each in wanted:
+        _download_with_bar(each, models / each.folder)
+
+
 def fetch_missing(graph: Graph, server: Server, options: argparse.Namespace) -> None:
-    """Download the known models that `graph` names and a private server lacks."""
+    """Download the known models that `graph` names and that a private server lacks, or has only part of."""
     schemas: Schemas = server.request("/object_info")
-    absent = weights.named_in(
-        node["inputs"].get(name)
+    is_listed = {
+        value: value in settings.get("options", ())
         for node in graph.values()
         for name, kind, settings in declared_inputs(schemas.get(node["class_type"], {}).get("input", {}))
-        if kind == "COMBO" and node["inputs"].get(name) not in settings.get("options", ())
-    )
+        if kind == "COMBO" and isinstance(value := node["inputs"].get(name), str)
+    }
+    models = _models_folder(options)
+
+    def is_cut_short(source: ModelSource) -> bool:
+        uses_folder = server.base is not None and options.model != TEST_MODEL
+        return uses_folder and (path := models / source.folder / source.name).exists() and not is_whole(path)
+
+    absent = [each for each in named_in(is_listed) if not is_listed[each.name] or is_cut_short(each)]
     if absent and server.base is None:
-        raise RunError(f"ComfyUI at {server.url} lacks {', '.join(each.name for each in absent)}.")
-    weights.download(absent, _models_folder(options))
+        raise RunError(
+            f"ComfyUI at {server.url} lacks {', '.join(each.name for each in absent)}. "
+            "Open its page, and press Download models on a Load Model (World in World) node."
+        )
+    download_all(absent, models)
 
 
 @contextlib.contextmanager
@@ -83,7 +118,7 @@ def plain_errors() -> Iterator[None]:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server is stopped too
     try:
         yield
-    except (RunError, weights.UnavailableError, ValueError, OSError) as error:
+    except (RunError, UnavailableError, ValueError, OSError) as error:
         raise SystemExit(f"error: {error}") from None
     except KeyboardInterrupt:
         raise SystemExit("Stopped. The same command goes on from the last finished chunk.") from None

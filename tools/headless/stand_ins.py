@@ -5,12 +5,12 @@ from pathlib import Path
 
 import safetensors.torch
 
+from wiw_core.backbone.catalogue import LINGBOT
 from wiw_core.backbone.checkpoint import random_model
 from wiw_core.backbone.config import Config
 
 from ..environment import link_folder
 from .graph import Graph, nodes_of
-from .weights import LINGBOT
 
 CONFIG = Config(width=128, ffn_width=256, layers=2, heads=1)
 MEGAPIXELS = 0.016

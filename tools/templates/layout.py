@@ -4,14 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from wiw_core.backbone.catalogue import named_in
+
 from ..headless import graph
-from ..headless.weights import named_in
 
 WIDTH, GAP, TITLE, ROW = 340, 24, 36, 24
 AUTOGROW = "COMFY_AUTOGROW_V3"
 COLOURS = ("#3f789e", "#88A", "#8A8", "#b58b2a", "#a1309b", "#b06634", "#8AA")
 PREVIEW_HEIGHTS = {
     "LoadImage": 230,
+    "WiWLoadModel": ROW,  # its Download models button
     "WiWCameraKeyframes": 560,
     "LoadVideo": 230,
     "SaveVideo": 230,

@@ -2,14 +2,15 @@
 
 from typing import Any, NamedTuple
 
+from wiw_core.backbone.catalogue import DEPTH_MODEL, LINGBOT, TEXT_ENCODER, VAE, ModelSource
+
 from ..headless.graph import BYPASSED
 from ..headless.rewire import SAMPLE_NAME
-from ..headless.weights import DEPTH_MODEL, LINGBOT, TEXT_ENCODER, VAE, Weights
 from . import prompts
 from .layout import Output, Workflow
 
 
-def read_me(flow: Workflow, title: str, text: str, models: tuple[Weights, ...] = (DEPTH_MODEL,)) -> None:
+def read_me(flow: Workflow, title: str, text: str, models: tuple[ModelSource, ...] = (DEPTH_MODEL,)) -> None:
     flow.group("Start here")
     flow.note(title, text, 330)
     links = [
@@ -17,7 +18,8 @@ def read_me(flow: Workflow, title: str, text: str, models: tuple[Weights, ...] =
         for each in (*LINGBOT.values(), VAE, TEXT_ENCODER, *models)
     ]
     notice = "Either LingBot-World model will do. Their weights are **non-commercial** (CC BY-NC-SA 4.0)."
-    flow.note("Models", "\n".join(["Download into `ComfyUI/models`:", "", *links, "", notice]), 400)
+    how = "Press **Download models** on the **Load Model** node, or put these into `ComfyUI/models` yourself:"
+    flow.note("Models", "\n".join([how, "", *links, "", notice]), 420)
 
 
 def clip_with_depth(flow: Workflow) -> Output:

@@ -12,6 +12,7 @@ from .config import HEAD_SIZE, INPUT_CHANNELS, Config
 from .files import Mapper, find_files, map_file, read_header, read_json, read_tensors
 from .identity import MARK, Identity
 from .transformer import Transformer
+from .variants import require_causal_fast
 
 PREFIX = re.compile(r"^(model\.)?diffusion_model\.")
 QUANT_SUFFIXES = (".weight_scale", ".input_scale", ".comfy_quant")  # ComfyUI's companions of an 8-bit weight
@@ -34,6 +35,7 @@ class Checkpoint:
     files: list[Path]
     config: Config
     header: dict[str, Tensor]  # on the meta device
+    named_causal_fast: bool = False  # whether a name shows it; one that shows another variant is refused
 
     @property
     def quantised(self) -> bool:
@@ -76,7 +78,11 @@ def _config(path: Path, header: dict[str, Tensor], settings: dict) -> Config:
 def open_checkpoint(path: Path | str) -> Checkpoint:
     """Read the headers only. Raises ValueError, naming the file and the cause, unless every tensor is right."""
     path = Path(path)
-    files = find_files(path)
+    try:
+        files = find_files(path)
+    except ValueError:
+        require_causal_fast(path)  # nobody should be told to finish downloading a model that cannot work
+        raise
     header: dict[str, Tensor] = {}
     homes: dict[str, Path] = {}
     for file in files:
@@ -85,6 +91,7 @@ def open_checkpoint(path: Path | str) -> Checkpoint:
             header[name], homes[name] = tensor, file
     beside = files[0].with_name("config.json")
     config = _config(path, header, metadata if "num_heads" in metadata or not beside.is_file() else read_json(beside))
+    named_causal_fast = require_causal_fast(path, files, metadata)
 
     expected = Transformer(config).state_dict()
     if missing := expected.keys() - header.keys():
@@ -99,7 +106,7 @@ def open_checkpoint(path: Path | str) -> Checkpoint:
                 raise ValueError(f"{homes[name]} stores {name} as {tensor.dtype} with no scale. Convert the original.")
         elif not (name.endswith(QUANT_SUFFIXES) and layer.startswith("blocks.") and f"{layer}.comfy_quant" in header):
             raise ValueError(f"{homes[name]} has an extra tensor that this model lacks: {name}.")
-    return Checkpoint(path, files, config, header)
+    return Checkpoint(path, files, config, header, named_causal_fast)
 
 
 def load_weights(model: Transformer, tensors: Iterable[tuple[str, Tensor]]) -> Transformer:

@@ -102,10 +102,7 @@ def find_checkpoints(root: Path) -> Iterator[Path]:
     yield from _weight_files(root)
 
 
-def _gguf_tensors(file: Path) -> Iterator[tuple[Any, tuple[int, ...]]]:
-    import gguf
-
-    reader = gguf.GGUFReader(file)
+def _gguf_tensors(reader: Any) -> Iterator[tuple[Any, tuple[int, ...]]]:
     for tensor in reader.tensors:
         # GGUF holds at most four axes, so converters store the true shape of a folded tensor beside it.
         folded = reader.get_field(f"comfy.gguf.orig_shape.{tensor.name}")
@@ -116,7 +113,11 @@ def read_header(file: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
     """The file's tensors on the meta device, and its metadata. No weight is read."""
     try:
         if file.suffix.lower() == ".gguf":
-            return {tensor.name: torch.empty(shape, device="meta") for tensor, shape in _gguf_tensors(file)}, {}
+            import gguf
+
+            reader, text = gguf.GGUFReader(file), [gguf.GGUFValueType.STRING]
+            header = {tensor.name: torch.empty(shape, device="meta") for tensor, shape in _gguf_tensors(reader)}
+            return header, {key: field.contents() for key, field in reader.fields.items() if field.types == text}
         with safetensors.safe_open(file, framework="pt") as opened:
             names = opened.keys()
             parts = {name: opened.get_slice(name) for name in names}
@@ -137,7 +138,7 @@ def read_tensors(file: Path, mapper: Mapper = map_file, ending: str = "") -> Ite
     if file.suffix.lower() == ".gguf":
         import gguf
 
-        for tensor, shape in _gguf_tensors(file):
+        for tensor, shape in _gguf_tensors(gguf.GGUFReader(file)):
             if tensor.name.endswith(ending):
                 values = np.array(gguf.dequantize(tensor.data, tensor.tensor_type), dtype=np.float32)
                 yield tensor.name, torch.from_numpy(values).reshape(shape)
