@@ -12,6 +12,6 @@ async def comfy_entrypoint() -> Any:
         from .nodes import WiWExtension
     except Exception:
         # The host would log this without its traceback.
-        logging.exception("World in World did not load. Install its requirements.txt into ComfyUI's Python.")
+        logging.exception("World in World did not load. Run its install.py with ComfyUI's Python.")
         raise
     return WiWExtension()

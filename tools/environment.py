@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-VENV = ROOT / ".venv"
+VENV = Path(os.environ.get("WIW_VENV") or ROOT / ".venv").absolute()
 
 # ComfyUI's makers do not publish the server as a package. This one holds release 0.30.0 unchanged, pinned by hash.
 HOST_VERSION = "0.30.0"
@@ -32,9 +32,14 @@ def python_in(venv: Path) -> Path:
     return venv / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
-def _pip(*arguments: str | Path) -> None:
-    if subprocess.run([python_in(VENV), "-m", "pip", "--disable-pip-version-check", *arguments]).returncode:
+def _run(*arguments: str | Path) -> None:
+    environment = {**os.environ, "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+    if subprocess.run([python_in(VENV), *arguments], env=environment).returncode:
         raise SystemExit("Set-up failed: see pip's message above. Run the same command again to go on from here.")
+
+
+def _pip(*arguments: str | Path) -> None:
+    _run("-m", "pip", *arguments)
 
 
 def host_folder() -> Path:
@@ -60,34 +65,42 @@ def _fetch_host() -> None:
         (work / HOST_IN_PACKAGE).rename(host_folder())
 
 
-def _install(name: str, requirements: str) -> None:
-    """Install unless these very requirements already are."""
-    stamp = VENV / f"wiw-{name}-{hashlib.sha256(requirements.encode()).hexdigest()[:12]}"
-    if stamp.exists():
+def install(name: str, requirements: Sequence[str], command: Sequence[str | Path] = ()) -> None:
+    """Install with pip, or with `command`, unless these very requirements already are installed."""
+    stamp = VENV / f"wiw-{name}-{hashlib.sha256(repr(requirements).encode()).hexdigest()[:12]}"
+    if not stamp.exists():
+        print(f"Installing the {name} requirements into {VENV}", flush=True)
+        _run(*(command or ("-m", "pip", "install", *requirements)), "--quiet")
+        stamp.touch()
+
+
+def requirements_in(file: Path) -> list[str]:
+    lines = (line.strip() for line in file.read_text(encoding="utf-8").splitlines())
+    return [line for line in lines if line and not line.startswith("#")]
+
+
+def make_venv() -> None:
+    if sys.version_info < (3, 10):  # noqa: UP036 (this runs under whichever Python the user has)
+        raise SystemExit("World in World needs Python 3.10 or newer.")
+    if python_in(VENV).with_name("pip.exe" if os.name == "nt" else "pip").exists():
         return
-    print(f"Installing the {name} requirements into {VENV}. The first time takes some minutes and 6 GB.", flush=True)
-    if os.name == "nt" and shutil.which("nvidia-smi"):
-        _pip("install", "torch", "torchvision", "torchaudio", "--index-url", WINDOWS_CUDA_INDEX)
-    listing = stamp.with_suffix(".txt")
-    listing.write_text(requirements, encoding="utf-8")
-    _pip("install", "--quiet", "-r", listing)
-    listing.replace(stamp)
+    print(f"Making a Python environment in {VENV}. This takes some minutes and 6 GB, once.", flush=True)
+    if subprocess.run([sys.executable, "-m", "venv", VENV]).returncode:
+        raise SystemExit("Could not make a virtual environment. On Debian or Ubuntu, install python3-venv.")
 
 
 def set_up(*extras: str) -> Path:
     """The Python of the root .venv, with the host, its requirements and ours, and those of `extras` such as "dev"."""
-    if sys.version_info < (3, 10):  # noqa: UP036 (this runs under whichever Python the user has)
-        raise SystemExit("World in World needs Python 3.10 or newer.")
-    has_pip = python_in(VENV).with_name("pip.exe" if os.name == "nt" else "pip").exists()
-    if not has_pip and subprocess.run([sys.executable, "-m", "venv", VENV]).returncode:
-        raise SystemExit("Could not make a virtual environment. On Debian or Ubuntu, install python3-venv.")
+    make_venv()
     if not host_folder().is_dir():
         _fetch_host()
-    host = (host_folder() / "requirements.txt").read_text(encoding="utf-8").splitlines()
-    ours = (ROOT / "requirements.txt").read_text(encoding="utf-8")
-    _install("runtime", "\n".join([*(line for line in host if not line.startswith(UNNEEDED)), ours]))
+    if os.name == "nt" and shutil.which("nvidia-smi"):
+        install("CUDA", ["torch", "torchvision", "torchaudio", "--index-url", WINDOWS_CUDA_INDEX])
+    host = requirements_in(host_folder() / "requirements.txt")
+    install("ComfyUI", [line for line in host if not line.startswith(UNNEEDED)])
+    install("pack", requirements_in(ROOT / "requirements.txt"), [ROOT / "install.py"])
     for extra in extras:
-        _install(extra, (ROOT / f"requirements-{extra}.txt").read_text(encoding="utf-8"))
+        install(extra, requirements_in(ROOT / f"requirements-{extra}.txt"))
     if "dev" in extras and not newest_frontend().is_dir():
         package = f"comfyui-frontend-package=={NEWEST_FRONTEND}"
         _pip("install", "--quiet", "--upgrade", "--no-deps", "--target", newest_frontend().parents[1], package)

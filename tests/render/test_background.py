@@ -47,14 +47,11 @@ def test_hidden_background_comes_from_other_frames_with_no_ghost(travel, masked,
     assert score["recovered"] >= 80 and score["wrong"] < 1
 
 
-@pytest.mark.parametrize("start", [-2.0, -0.5], ids=["ball leaves the box", "ball passes the pole"])
-def test_among_things_that_overlap_little_is_wrong(start):
+@pytest.mark.parametrize(("start", "floor"), [(-2.0, 77), (-0.5, 79)], ids=["ball leaves the box", "passes the pole"])
+def test_among_things_that_overlap_little_is_wrong(start, floor):
+    """Both miss the target of 80%, because the guessed sides of near things hide the rest. They must not get worse."""
     score = scored(clip(0, start, -18))
-    assert score["wrong"] < 1
-    if score["recovered"] < 80:
-        pytest.xfail(
-            f"{score['recovered']:.1f}% is recovered, not 80: the guessed sides of the near things hide the rest"
-        )
+    assert score["wrong"] < 1 and score["recovered"] >= floor
 
 
 def test_borrowed_pixels_match_the_frames_exposure_and_never_cross_a_cut():

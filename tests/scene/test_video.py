@@ -60,6 +60,7 @@ def test_a_rotation_tag_and_wide_pixels_give_the_displayed_picture(tmp_path):
         ("-pix_fmt", "yuvj420p"),
         ("-pix_fmt", "yuv420p10le"),
         ("-vf", "scale=out_color_matrix=bt709", "-colorspace", "bt709", "-pix_fmt", "yuv420p"),
+        ("-vf", "scale=out_color_matrix=bt709:out_range=pc", "-colorspace", "bt709", "-pix_fmt", "yuvj420p"),
         ("-c:v", "png", "-pix_fmt", "rgba"),
     ],
 )

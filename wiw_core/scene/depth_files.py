@@ -7,12 +7,12 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import OpenEXR
 import torch
 from torch import Tensor
 
 from ..camera.formats.track import natural_order
 from ..checks import DAMAGED_ARRAY
+from ..libraries import format_library
 from ..limits import MOST_FRAMES, require_within_limits
 from .depth import DepthKind, DepthMaps, compact, grey
 from .video_reader import count_frames, decode, displayed
@@ -41,12 +41,13 @@ def _exr_channel(path: Path, names: list[str]) -> list[str]:
 
 
 def _read_exr(path: Path) -> Frame:
+    exr = format_library("OpenEXR")
     try:
-        with OpenEXR.File(str(path), header_only=True) as file:
+        with exr.File(str(path), header_only=True) as file:
             low, high = file.header()["dataWindow"]
             size = (int(high[0]) - int(low[0]) + 1, int(high[1]) - int(low[1]) + 1)
         require_within_limits(path.name, 1, size)
-        with OpenEXR.File(str(path), separate_channels=True) as file:
+        with exr.File(str(path), separate_channels=True) as file:
             channels = {name: channel.pixels for part in file.parts for name, channel in part.channels.items()}
             planes = [channels[name].astype(np.float32) for name in _exr_channel(path, list(channels))]
     except (RuntimeError, UnicodeDecodeError, LookupError) as error:

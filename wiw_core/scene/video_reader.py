@@ -7,11 +7,11 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
 import torch
-from av.video.reformatter import Interpolation
 from torch import Tensor
 
 from ..grid import Size
@@ -21,7 +21,11 @@ from .playback import Audio, ColourTags, Playback, exact_rate
 Source = str | Path | io.BytesIO
 
 HELD_BYTES = 2**30  # a clip that decodes to more than this stays in its file
-EXACT_CONVERSION = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+# FFmpeg's codes, which older PyAV has no names for.
+EXACT_CONVERSION = 0x4 | 0x40000 | 0x2000  # SWS_BICUBIC, SWS_ACCURATE_RND and SWS_FULL_CHR_H_INT
+RGB_MATRIX, LIMITED_RANGE, FULL_RANGE = 0, 1, 2
+# Older cameras write tags that are not UTF-8. PyAV 19 always accepts those, and has dropped the option.
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
 def _name(source: Source) -> str:
@@ -32,7 +36,7 @@ def _name(source: Source) -> str:
 def _opened(source: Source) -> Iterator[av.container.InputContainer]:
     try:
         file = io.BytesIO(source.getvalue()) if isinstance(source, io.BytesIO) else str(source)
-        with av.open(file, "r", metadata_errors="ignore") as container:  # older cameras write tags that are not UTF-8
+        with av.open(file, "r", **ANY_TAGS) as container:
             yield container
     except av.FFmpegError as error:
         raise ValueError(f"{_name(source)} cannot be read as a video: {error.strerror}.") from error
@@ -51,7 +55,7 @@ def decode(source: Source, seek: float = 0.0) -> Generator[tuple[float, av.Video
         if seek and stream.time_base:
             container.seek(int(seek / stream.time_base), stream=stream)
         for number, frame in enumerate(container.decode(stream)):
-            yield float(number / _rate(stream)) if frame.pts is None else frame.time, frame, stream
+            yield float(number / _rates(stream)[-1]) if frame.pts is None else frame.time, frame, stream
 
 
 def count_frames(source: Source, most: int) -> int:
@@ -61,8 +65,10 @@ def count_frames(source: Source, most: int) -> int:
         return sum(1 for _ in itertools.islice((each for each in packets if each.size and not each.is_discard), most))
 
 
-def _rate(stream: av.VideoStream) -> Fraction:
-    return stream.average_rate or stream.guessed_rate or Fraction(24)
+def _rates(stream: av.VideoStream) -> list[Fraction]:
+    """The frame rates that the file states: the nominal one first, and the average last."""
+    stated = [Fraction(rate.numerator, rate.denominator) for rate in (stream.guessed_rate, stream.average_rate) if rate]
+    return stated or [Playback.frame_rate]
 
 
 def is_deep(frame: av.VideoFrame) -> bool:
@@ -75,7 +81,15 @@ def _stored_size(frame: av.VideoFrame, stream: av.VideoStream) -> Size:
 
 def displayed(frame: av.VideoFrame, size: Size, pixel_format: str) -> np.ndarray:
     """The frame with square pixels at `size`, then turned upright."""
-    pixels = frame.reformat(*size, format=pixel_format, interpolation=EXACT_CONVERSION).to_ndarray()
+    # PyAV 16 ignores the frame's own matrix and range unless the conversion names them.
+    pixels = frame.reformat(
+        *size,
+        format=pixel_format,
+        src_color_range=frame.color_range,
+        dst_color_range=FULL_RANGE,
+        dst_colorspace=RGB_MATRIX,
+        interpolation=EXACT_CONVERSION,
+    ).to_ndarray()
     return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
 
 
@@ -183,7 +197,7 @@ def read_video(
         if time < begin:
             continue
         if not times:
-            size, rates = _stored_size(frame, stream), [stream.guessed_rate or _rate(stream), _rate(stream)]
+            size, rates = _stored_size(frame, stream), _rates(stream)
             first = _colours(frame, size)
             colour = ColourTags(frame.colorspace, frame.color_primaries, frame.color_trc, is_deep(frame))
             if frame.format.is_rgb:

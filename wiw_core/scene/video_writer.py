@@ -13,10 +13,9 @@ from torch import Tensor
 
 from ..images import as_bytes, as_float
 from .playback import Audio, Playback
-from .video_reader import EXACT_CONVERSION
+from .video_reader import EXACT_CONVERSION, FULL_RANGE, LIMITED_RANGE
 
 UNEVEN_TIME_BASE = Fraction(1, 90000)
-LIMITED_RANGE = 1  # FFmpeg's code
 
 
 def _add_audio(container: av.container.OutputContainer, audio: Audio) -> av.AudioStream:
@@ -61,7 +60,12 @@ def write_video(target: Path | io.BytesIO, batches: Iterable[Tensor], playback: 
         for image in itertools.chain([first], images):
             frame = _video_frame(image, colour.deep)
             frame.colorspace = colour.matrix
-            frame = frame.reformat(format=stream.pix_fmt, dst_color_range=LIMITED_RANGE, interpolation=EXACT_CONVERSION)
+            frame = frame.reformat(
+                format=stream.pix_fmt,
+                src_color_range=FULL_RANGE,
+                dst_color_range=LIMITED_RANGE,
+                interpolation=EXACT_CONVERSION,
+            )
             frame.pts, frame.time_base = round(playback.start(count) / time_base), time_base
             container.mux(stream.encode(frame))
             count += 1

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import numpy as np
-import pygltflib
 from scipy.spatial.transform import Rotation
 
+from ...libraries import format_library
 from ..camera import Camera
 from .gltf_scene import POINTER, GltfScene, malformed
 from .track import NOMINAL_SIZE, Track, flipped, make_track, vertical_degrees, vertical_lens
@@ -50,6 +50,7 @@ def read_gltf(path: Path, name: str) -> Track:
 
 def glb_bytes(camera: Camera, seconds: np.ndarray) -> bytes:
     """A key at each of `seconds`. A zoom is written with KHR_animation_pointer, which older importers ignore."""
+    pygltflib = format_library("pygltflib")
     c2w, angles = flipped(camera.c2w.double().numpy()), np.radians(vertical_degrees(camera))
     turns = Rotation.from_matrix(c2w[:, :3, :3]).as_quat()
     turns[1:] *= np.cumprod(np.where((turns[1:] * turns[:-1]).sum(1) < 0, -1, 1))[:, None]  # the short way round

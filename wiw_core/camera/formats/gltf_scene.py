@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pygltflib
 from scipy.interpolate import CubicHermiteSpline
 from scipy.spatial.transform import Rotation, Slerp
+
+from ...libraries import format_library
 
 COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
@@ -32,12 +33,8 @@ def malformed() -> Iterator[None]:
 class GltfScene:
     def __init__(self, path: Path) -> None:
         content, self.folder = path.read_bytes(), path.parent
-        binary = content.startswith(b"glTF")
-        self.gltf: Any = (
-            pygltflib.GLTF2.load_from_bytes(content)
-            if binary
-            else pygltflib.GLTF2.gltf_from_json(content.decode("utf-8-sig"))
-        )
+        reader, binary = format_library("pygltflib").GLTF2, content.startswith(b"glTF")
+        self.gltf = reader.load_from_bytes(content) if binary else reader.gltf_from_json(content.decode("utf-8-sig"))
         self.parents = {child: n for n, node in enumerate(self.gltf.nodes) for child in node.children or ()}
         self.content = functools.cache(self._content)
         # (node, property), or (None, JSON pointer) → sampler. Exporters write one animation for each object.

@@ -85,7 +85,11 @@ def from_viewer(views: dict[str, Any] | list[dict[str, Any]]) -> tuple[Track, np
             vector(view, "position") - vector(view, "target"),
             vector(view, "up") if view.get("up") else (0, 1, 0),
         )
-        return Rotation.align_vectors([back, up], [(0, 0, 1), (0, 1, 0)], weights=[np.inf, 1])[0].as_matrix()
+        right = np.cross(up, back)
+        if not right.any():  # it looks straight along its own up
+            right = np.cross(back, np.eye(3)[2 - np.abs(back[::-1]).argmin()])
+        axes = np.column_stack((right, np.cross(back, right), back))
+        return axes / np.linalg.norm(axes, axis=0)
 
     c2w = flipped(matrices([rotation(view) for view in views], [vector(view, "position") for view in views]))
     lenses = None

@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -83,7 +84,9 @@ def read_chan(path: Path, order: str) -> Track:
 
 def chan_text(camera: Camera, order: str = BLENDER_ORDER, first_frame: int = 1) -> str:
     c2w = flipped(camera.c2w.double().numpy())
-    angles = Rotation.from_matrix(c2w[:, :3, :3]).as_euler(order.lower(), degrees=True, suppress_warnings=True)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Gimbal lock")  # the angles are then not unique, but they are right
+        angles = Rotation.from_matrix(c2w[:, :3, :3]).as_euler(order.lower(), degrees=True)
     # Unwrapped, so that motion blur between two frames does not spin the long way round.
     angles = np.unwrap(angles, period=360, axis=0)[:, [order.index(axis) for axis in "XYZ"]]
     rows = np.column_stack((c2w[:, :3, 3], angles, vertical_degrees(camera)))
