@@ -1,4 +1,4 @@
-"""Lint, types and all tests. The first use sets everything up. Further arguments go to pytest."""
+"""Lint, types and the tests. The first use sets everything up. Further arguments, such as --slow, go to pytest."""
 
 import os
 import subprocess
@@ -9,9 +9,9 @@ from pathlib import Path
 
 def main() -> None:
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-    from tools.environment import ROOT, link_folder, set_up
+    from tools.environment import ROOT, link_folder, run_tests, set_up
 
-    python = set_up("dev", "quality")
+    python = set_up("test", "dev", "quality")
     with tempfile.TemporaryDirectory() as name:
         # The nodes import wiw_core through the pack's package, whose folder may have any name, so give it one.
         for part in ("nodes", "wiw_core"):
@@ -21,14 +21,15 @@ def main() -> None:
             "format": ["ruff", "format", "--check", "."],
             "types": ["mypy"],
             "types of the nodes": ["mypy", "--package", "pack.nodes"],
-            "tests": ["pytest", "-q", *sys.argv[1:]],
         }
         failed = []
         for title, command in checks.items():
             print(f"== {title}", flush=True)
-            environment = {**os.environ, "MYPYPATH": name}
-            if subprocess.run([python, "-m", *command], cwd=ROOT, env=environment).returncode:
+            if subprocess.run([python, "-m", *command], cwd=ROOT, env={**os.environ, "MYPYPATH": name}).returncode:
                 failed.append(title)
+    print("== tests", flush=True)
+    if run_tests(sys.argv[1:]):
+        failed.append("tests")
     if failed:
         raise SystemExit(f"Failed: {', '.join(failed)}")
 

@@ -107,6 +107,13 @@ def set_up(*extras: str) -> Path:
     return python_in(VENV)
 
 
+def run_tests(arguments: Sequence[str]) -> int:
+    """One process a core, each with a server of its own. The tests' tensors are too small to gain from threads."""
+    workers = ("--numprocesses", "auto", "--maxprocesses", "4", "--dist", "loadfile")
+    command = [str(python_in(VENV)), "-m", "pytest", "-q", *workers, *arguments]
+    return subprocess.run(command, cwd=ROOT, env={**os.environ, "OMP_NUM_THREADS": "1"}).returncode
+
+
 def python_of(comfyui: Path) -> Path:
     """The Python that an existing ComfyUI runs with: its virtual environment, the portable build's, or this one."""
     places = [python_in(parent / name) for parent in (comfyui, comfyui.parent) for name in (".venv", "venv")]

@@ -58,9 +58,7 @@ def main() -> None:
     replaced = [pin for pin in pins if installed.get(pin.split("==")[0].lower()) != pin.split("==")[1]]
     if replaced or sum(name.startswith("opencv") for name in installed) != 1:
         raise SystemExit(f"Installing the pack replaced {', '.join(replaced) or 'cv2'}.")
-    raise SystemExit(
-        subprocess.run([python, "-m", "pytest", "-q", *QUICK_TESTS, *for_pytest], cwd=environment.ROOT).returncode
-    )
+    raise SystemExit(environment.run_tests([*QUICK_TESTS, *for_pytest]))
 
 
 if __name__ == "__main__":
