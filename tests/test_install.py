@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import install
-from tools.environment import ROOT
+from tools.environment import ROOT, requirements_in
 from wiw_core import read_camera
 from wiw_core.scene.depth_files import read_depth
 
@@ -24,7 +24,7 @@ def test_installing_keeps_numpy_and_adds_opencv_only_if_there_is_none(monkeypatc
     with pytest.raises(SystemExit, match="3"):
         install.main()
     assert f"numpy=={numpy.__version__}" in commands[0] and ("opencv-python-headless" in commands[0]) != has_opencv
-    assert not any(line.startswith(("torch", "opencv")) for line in (ROOT / "requirements.txt").read_text().split())
+    assert not any(line.startswith(("torch", "opencv")) for line in requirements_in(ROOT / "requirements.txt"))
 
 
 def test_a_format_whose_library_is_missing_says_how_to_get_it(monkeypatch, tmp_path):

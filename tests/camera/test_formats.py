@@ -85,7 +85,7 @@ def write(kind, folder):
         (folder / "cameras.txt").write_text(f"# cameras\n7 SIMPLE_RADIAL 1280 720 {fx} {cx} {cy} 0.01\n")
         name, text = "images.txt", "# images\n"
         for n in (5, 2, 11, 0, 1, 3, 4, 6, 7, 8, 9, 10):
-            turn = Rotation.from_matrix(w2c[n, :3, :3]).as_quat(scalar_first=True)
+            turn = Rotation.from_matrix(w2c[n, :3, :3]).as_quat()[..., [3, 0, 1, 2]]
             text += rows([[90 - n, *turn, *w2c[n, :3, 3], 7, f"my frame {n}.jpg"], [1.5, 2.5, -1] * (n % 5)])
     elif kind == "transforms":
         frames = [{"file_path": f"frame_{n}.png", "transform_matrix": (m @ GL).tolist()} for n, m in backwards]
@@ -190,3 +190,5 @@ def test_the_3d_viewers_camera():
     torch.testing.assert_close(camera.c2w[0], camera.c2w[1], atol=1e-5, rtol=0)
     assert camera.c2w[0, :3, 2].tolist() == pytest.approx([-1, 0, 0], abs=1e-5)
     assert camera.intrinsics[0, 1] == pytest.approx(camera.size[1])
+    from_above = from_viewer(view | {"position": {"x": 0, "y": 5, "z": 0}})[0].camera
+    assert from_above.c2w[0, :3, :3].T.tolist() == [[1, 0, 0], [0, 0, -1], [0, 1, 0]]

@@ -5,6 +5,7 @@ import torch
 
 from benchmarks.history import PATHS, path_shot, score
 from support.jobs import SIZE, take_of
+from support.needs import slow
 from support.scenes import moved, wall
 from wiw_core.camera.moves import Timing
 from wiw_core.evidence.blocks import OWN
@@ -15,7 +16,7 @@ from wiw_core.sampling.window import Window
 from wiw_core.scene.shot import set_up_shot
 
 
-@pytest.mark.parametrize("path", ["Pan 150°", "Orbit 170°", "Truck"])
+@pytest.mark.parametrize("path", ["Pan 150°", slow("Orbit 170°"), slow("Truck")])
 def test_on_the_way_back_the_choice_covers_nine_tenths_of_what_the_best_could(path):
     shot = path_shot(*PATHS[path])
     history = plan_history(shot, latents=3)

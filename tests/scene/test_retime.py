@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.media import numbered, numbers
-from support.scenes import court, wall
-from tools.sample import courtyard
+from support.scenes import court, film, wall
 from wiw_core import warp
 from wiw_core.camera import retime
 from wiw_core.sampling.shot_job import shot_job
@@ -48,7 +47,7 @@ def test_a_still_image_is_a_clip():
 def test_slow_motion_shows_the_moment_between_two_frames():
     scene, _ = court((30, 32), (480, 270))
     halfway = scene.camera.at(torch.tensor([0.5]))
-    truth = courtyard.film(dataclasses.replace(halfway, time=torch.tensor([31.0])), samples=1)
+    truth = film(dataclasses.replace(halfway, time=torch.tensor([31.0])))
     between, nearest = (warp(scene, dataclasses.replace(halfway, time=torch.tensor([t]))) for t in (0.5, 1.0))
     errors = [(view.rgb - truth.frames).abs()[truth.mask & (view.support > 0)].mean() for view in (between, nearest)]
     assert errors[0] < 0.75 * errors[1]

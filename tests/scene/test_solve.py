@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 from benchmarks.solve import errors
 from benchmarks.stabilize import shake
-from support.scenes import random_poses
-from tools.sample import courtyard
+from support.scenes import film, random_poses
 from wiw_core import Camera, solve_camera, warp
 from wiw_core.camera.camera import lens, still_camera
 from wiw_core.camera.poses import between, from_rotvec, pose, to_rotvec
@@ -31,7 +30,7 @@ def filmed(travel=0.0, pan=0.0, shaky=0.0, close=0.0):
     jitter = shaky * torch.randn(FRAMES, 3, generator=torch.Generator().manual_seed(1))
     position = torch.tensor([-0.5, -1.2, close]) + travel * t * torch.tensor([1.0, -0.1, 0.4])
     c2w = pose(from_rotvec(t * torch.tensor([0, pan, 0]) + jitter), position)
-    return courtyard.film(Camera(c2w, lens(SIZE, 64).expand(FRAMES, 4), SIZE, 2.0 * torch.arange(FRAMES)), samples=1)
+    return film(Camera(c2w, lens(SIZE, 64).expand(FRAMES, 4), SIZE, 2.0 * torch.arange(FRAMES)))
 
 
 @pytest.mark.parametrize("close", [0.0, 2.6])

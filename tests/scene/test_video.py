@@ -72,6 +72,14 @@ def test_colours_do_not_shift(tmp_path, options):
         assert result.playback.colour.deep == ("yuv420p10le" in options)
 
 
+def test_colour_tags_and_text_that_is_not_utf8_survive_reading(tmp_path):
+    tags = ("-colorspace", "bt2020nc", "-color_primaries", "bt2020", "-color_trc", "arib-std-b67")
+    source = encode(tmp_path / "clip.mkv", numbered(2), *tags, "-metadata", "title=cafe")
+    source.write_bytes(source.read_bytes().replace(b"cafe", b"caf\xe9"))
+    for footage in (read_video(source), read_video(rewritten(read_video(source)))):
+        assert footage.playback.colour[:3] == (9, 9, 18)
+
+
 def test_odd_sizes_are_written_exactly():
     buffer = io.BytesIO()
     write_video(buffer, [numbered(3, (85, 49))], Playback())

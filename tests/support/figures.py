@@ -41,7 +41,7 @@ def filmed(frames=12):
 def ply_bytes(gaussians, order="<", extra=b""):
     """Each one's axes must be a rotation of a diagonal."""
     scales = gaussians.axes.norm(dim=1)
-    turns = Rotation.from_matrix((gaussians.axes / scales[:, None]).numpy()).as_quat(scalar_first=True)
+    turns = Rotation.from_matrix((gaussians.axes / scales[:, None]).numpy()).as_quat()[..., [3, 0, 1, 2]]
     columns = {
         "x y z": gaussians.centres,
         "nx ny nz": gaussians.centres * 0,

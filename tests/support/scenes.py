@@ -2,10 +2,15 @@
 
 import dataclasses
 import functools
+import hashlib
+import inspect
+import os
 
+import safetensors.torch
 import torch
 
-from tools.sample import courtyard
+from tools.environment import cache_folder
+from tools.sample import courtyard, tracer
 from wiw_core import Camera, Scene
 from wiw_core.camera.camera import lens, still_camera
 from wiw_core.camera.moves import Timing, move_camera
@@ -13,18 +18,38 @@ from wiw_core.camera.poses import from_rotvec, pose
 from wiw_core.scene.subject import find_subject
 
 SIZE = (256, 144)
+TRACER = hashlib.sha256((inspect.getsource(tracer) + inspect.getsource(courtyard)).encode()).hexdigest()
+
+
+def film(camera):
+    """The courtyard as `camera` sees it. Tracing is slow, so each frame is kept on disk for all later runs."""
+    frames = []
+    for number in range(len(camera)):
+        one = camera[[number]]
+        key = repr((TRACER, one.size, one.c2w.tolist(), one.intrinsics.tolist(), one.time.tolist()))
+        file = cache_folder() / "traced" / hashlib.sha256(key.encode()).hexdigest()
+        if not file.exists():
+            scene, own = courtyard.film(one, samples=1), file.with_suffix(f".{os.getpid()}")
+            file.parent.mkdir(parents=True, exist_ok=True)
+            safetensors.torch.save_file(
+                {"frames": scene.frames.contiguous(), "depth": scene.depth, "mask": scene.mask}, own
+            )
+            own.replace(file)
+        frames.append(safetensors.torch.load(file.read_bytes()))
+    joined = {name: torch.cat([frame[name] for frame in frames]) for name in frames[0]}
+    return Scene(camera=Camera(camera.c2w, camera.intrinsics, camera.size), **joined)
 
 
 @functools.cache
 def court(frames=(0, 36), size=SIZE):
     """The sample's scene at those moments, and the camera that filmed them."""
     camera = courtyard.source_camera(size=size)[list(frames)]
-    return courtyard.film(camera, samples=1), camera
+    return film(camera), camera
 
 
 def true_view(camera, source):
     """The sample's scene as `camera` really sees it, where `source` says what its times mean."""
-    return courtyard.film(dataclasses.replace(camera, time=source.time[camera.time.round().long()]), samples=1)
+    return film(dataclasses.replace(camera, time=source.time[camera.time.round().long()]))
 
 
 def wall(frames=1, size=(64, 48), depth=4.0):

@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from wiw_core import Camera
+from wiw_core.camera.poses import aimed
 
 from . import courtyard
 from .tracer import Capsule
@@ -38,7 +39,8 @@ def _ends(capsule: Capsule) -> list[np.ndarray]:
     for pose, end in zip(poses, (capsule.anchor, capsule.end)):
         pose[:3, 3] = end
         if axis.any():
-            pose[:3, :3] = Rotation.align_vectors([axis, [0, 0, 1]], [[0, 1, 0], [0, 0, 1]], [np.inf, 1])[0].as_matrix()
+            across, depthwards, along = aimed(axis, np.array([0, 0, 1])).T
+            pose[:3, :3] = np.column_stack((-across, along, depthwards))
     return poses
 
 

@@ -39,6 +39,11 @@ def welded(vertices: Tensor, faces: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     )
 
 
+def diagonal(values: np.ndarray) -> sparse.csr_array:
+    """A square matrix with those values on its diagonal. SciPy has its own function for this only from 1.12."""
+    return sparse.dia_array((values[None], [0]), shape=(len(values), len(values))).tocsr()
+
+
 def differences(edges: Tensor, count: int) -> sparse.csr_array:
     """The matrix [E, count] that takes values at vertices to their change along each edge."""
     rows = np.arange(len(edges)).repeat(2)

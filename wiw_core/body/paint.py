@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 import torch.nn.functional as F
-from scipy import sparse
 from scipy.sparse.linalg import spsolve
 from scipy.spatial import KDTree
 from torch import Tensor
@@ -15,7 +14,7 @@ from ..images import box_mean, dilate, erode, sample, within_area
 from ..render.triangles import rasterise
 from ..scene.scene import Scene
 from .closeup import CloseUp, close_up, in_camera
-from .mesh import differences, face_normals, welded
+from .mesh import diagonal, differences, face_normals, welded
 from .people import Person
 from .skin import Skin, interpolate, texel_levels, texels
 
@@ -99,9 +98,7 @@ def _spread_over(
     near = KDTree(positions[sure]).query(positions, [*range(1, min(8, int(sure.sum())) + 1)])[1]
     along, hold, pull = differences(edges, len(firsts)), 4 * known.numpy() ** 2, 1e-4
     steepness = (F.normalize(positions[edges].diff(dim=1)[:, 0], dim=1) @ down).square()
-    system = along.T @ sparse.diags_array((LEVEL / (LEVEL + steepness)).double().numpy()) @ along + sparse.diags_array(
-        hold + pull
-    )
+    system = along.T @ diagonal((LEVEL / (LEVEL + steepness)).double().numpy()) @ along + diagonal(hold + pull)
     wanted = hold[:, None] * means.numpy() + pull * means[sure][near].mean(1).numpy()
     smooth = torch.from_numpy(spsolve(system.tocsc(), wanted.astype(np.float64)).reshape(-1, 3)).float()
     return interpolate(smooth[joined], corners, weights)

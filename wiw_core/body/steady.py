@@ -5,23 +5,23 @@ import math
 
 import numpy as np
 import torch
-from scipy import sparse
 from scipy.sparse.linalg import spsolve
 from torch import Tensor
 
 from ..scene.scene import Scene
+from .mesh import diagonal
 
 LEEWAY = 1.5
 
 
 def _smoothed(values: np.ndarray, weights: np.ndarray, period: float, order: int) -> np.ndarray:
     """Whittaker's smoother, which bridges gaps, refitted with less weight on frames that stray."""
-    change = sparse.eye_array(len(values), format="csr")
+    change = diagonal(np.ones(len(values)))
     for _ in range(order):
         change = change[1:] - change[:-1]
     stiffness, trust = (period / (2 * math.pi)) ** (2 * order) * (change.T @ change), weights
     for _ in range(3):
-        smooth = spsolve((sparse.diags_array(trust) + stiffness).tocsc(), trust[:, None] * values).reshape(values.shape)
+        smooth = spsolve((diagonal(trust) + stiffness).tocsc(), trust[:, None] * values).reshape(values.shape)
         miss = np.linalg.norm(smooth - values, axis=1)
         trust = weights / (1 + (miss / (4 * np.median(miss) + 1e-12)) ** 2)
     return smooth

@@ -3,9 +3,10 @@
 import dataclasses
 from collections.abc import Callable
 
+import numpy as np
 import torch
 import torch.nn.functional as F
-from scipy import ndimage, sparse
+from scipy import ndimage
 from scipy.sparse.linalg import splu
 from torch import Tensor
 
@@ -21,7 +22,7 @@ from ..scene.objects import grow_over_object
 from ..scene.scene import Scene
 from .avatar_view import draft_with
 from .closeup import in_camera
-from .mesh import bulk, differences, welded
+from .mesh import bulk, diagonal, differences, welded
 from .people import Avatar, Bodies, Person, require_small_enough
 
 PROBED_POSES = 16
@@ -54,7 +55,7 @@ def retarget(source: Person, driver: Person, advance: Callable[[], None] = lambd
     )
     stretching = (own.median(0).values / theirs.median(0).values.clamp(min=1e-9)).clamp(0.25, 4).numpy()[:, None]
     along, pull = differences(edges, len(firsts)), 1e-6  # the pull only places each separate piece
-    solver = splu((along.T @ along + pull * sparse.eye_array(len(firsts))).tocsc())
+    solver = splu((along.T @ along + pull * diagonal(np.ones(len(firsts)))).tocsc())
     vertices, scale = torch.empty_like(driver.vertices), source.bulk / driver.bulk
     for frame, pose in enumerate(driver.vertices):
         points = pose[firsts].double().numpy() * scale

@@ -30,6 +30,15 @@ def from_rotvec(rotvec: Tensor) -> Tensor:
     return torch.linalg.matrix_exp(torch.linalg.cross(torch.eye(3).double().expand_as(axes), axes))
 
 
+def aimed(z: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The rotation [3, 3] whose z axis points along `z`, and whose y axis is as near to `y` as that allows."""
+    x = np.cross(y, z)
+    if not x.any():  # the two are parallel, so any direction across them will do
+        x = np.cross(z, np.eye(3)[2 - np.abs(z[::-1]).argmin()])
+    axes = np.column_stack((x, np.cross(z, x), z))
+    return axes / np.linalg.norm(axes, axis=0)
+
+
 def _rotations(matrix: Tensor) -> Any:
     from scipy.spatial.transform import Rotation  # here, so that the sampler imports without SciPy
 

@@ -199,7 +199,8 @@ def read_video(
         if not times:
             size, rates = _stored_size(frame, stream), _rates(stream)
             first = _colours(frame, size)
-            colour = ColourTags(frame.colorspace, frame.color_primaries, frame.color_trc, is_deep(frame))
+            decoder = stream.codec_context  # PyAV 16's frames do not have these two tags
+            colour = ColourTags(frame.colorspace, decoder.color_primaries, decoder.color_trc, is_deep(frame))
             if frame.format.is_rgb:
                 colour = ColourTags(deep=colour.deep)
             expected = 0 if start or duration or most_frames else count_frames(source, MOST_FRAMES + 1)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from ..poses import aimed
 from .track import NOMINAL_SIZE, Track, flipped, make_track, matrices, natural_order, vertical_lens
 
 
@@ -81,15 +82,8 @@ def from_viewer(views: dict[str, Any] | list[dict[str, Any]]) -> tuple[Track, np
             raise ValueError("The 3D viewer's camera is orthographic. Switch it to perspective.")
         if view.get("quaternion"):
             return Rotation.from_quat(vector(view, "quaternion", "xyzw")).as_matrix()
-        back, up = (
-            vector(view, "position") - vector(view, "target"),
-            vector(view, "up") if view.get("up") else (0, 1, 0),
-        )
-        right = np.cross(up, back)
-        if not right.any():  # it looks straight along its own up
-            right = np.cross(back, np.eye(3)[2 - np.abs(back[::-1]).argmin()])
-        axes = np.column_stack((right, np.cross(back, right), back))
-        return axes / np.linalg.norm(axes, axis=0)
+        up = vector(view, "up") if view.get("up") else np.array([0, 1, 0])
+        return aimed(vector(view, "position") - vector(view, "target"), up)
 
     c2w = flipped(matrices([rotation(view) for view in views], [vector(view, "position") for view in views]))
     lenses = None
