@@ -166,6 +166,11 @@ class Downloads {
     await this.send();
     const absent = this.models.filter(({ name, state }) => named.includes(name) && state !== "installed");
     if (absent.length) await this.open(absent.map(({ name }) => name));
+    for (const [id, { errors }] of Object.entries(nodeErrors)) {
+      const { class_type, inputs } = output[id] ?? {};
+      if (!["WiWLoadModel", "WiWConvertModel"].includes(class_type) || absent.some(({ name }) => name === inputs.model_name)) continue;
+      app.extensionManager.toast.add({ severity: "error", summary: "This model cannot be used", detail: errors[0].details.replace("model_name - ", "") });
+    }
   }
 }
 

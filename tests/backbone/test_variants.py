@@ -48,6 +48,7 @@ def test_a_name_that_shows_another_variant_is_refused(tmp_path, name, message):
         f"pretrained_models/lingbot/{SHARD}",
         f"pretrain/v1/{SHARD}",
         f"lingbot-pretrained/{SHARD}",
+        f"causal-pretrain vs lingbot v1/mine/{SHARD}",
         f"client bid/forbidden/{SHARD}",
         f"lingbot-world/{SHARD}",
         f"lingbot-world-v2-fast/{SHARD}",

@@ -1,5 +1,6 @@
 """Fetching the models from the page, with a real pointer, from a mock of the hub."""
 
+import shutil
 import threading
 import urllib.error
 import urllib.request
@@ -8,6 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support import browser
+from support.golden import OURS
 from support.hub import fill
 from tools.environment import newest_frontend
 from tools.headless.private import private_server
@@ -89,7 +91,13 @@ def test_an_artist_with_no_models_fetches_them_across_a_restart(host, tmp_path, 
             listed = page.evaluate("() => app.graph.nodes.flatMap((node) => node.widgets?.[0]?.options?.values ?? [])")
             assert set(KNOWN) - set(listed) == {LINGBOT["1.3b"].name}
             assert page.evaluate(f"() => {NODE}.serialize().widgets_values") == [LINGBOT["14b"].name, "auto"]
-            assert (base / "models" / "diffusion_models" / LINGBOT["14b"].name).is_dir() and not page.errors
+            assert (base / "models" / "diffusion_models" / LINGBOT["14b"].name).is_dir()
+
+            shutil.copytree(OURS / "tiny-1.3b-layout", base / "models" / "diffusion_models" / "lingbot-world-fast")
+            browser.set_widget(page, "WiWLoadModel", "model_name", "lingbot-world-fast")
+            page.get_by_test_id("queue-button").click()
+            expect(page.get_by_text("is LingBot-World version 1").first).to_be_visible(timeout=60_000)
+            assert not page.errors
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 
+from .catalogue import LINGBOT
 from .files import SINGLE_NAMES, SUBFOLDERS, read_json
 
 CAUSAL_FAST = "causal-fast"
@@ -21,7 +22,7 @@ VERSION_1 = "LingBot-World version 1, which was trained for another sampler"
 _AFTER_MODEL = r"\b(ling ?bot( ?world)?( ?v?2( 0)?)?|14 ?b|1 3 ?b)"
 NAME_PATTERNS = {
     PRETRAIN: rf"\bcausal ?pre ?train|{_AFTER_MODEL} pretrain\b|^transformer causal$",
-    BIDIRECTIONAL: rf"{_AFTER_MODEL} (bid|bidir|bi ?directional)\b|\b(high|low) noise model\b",
+    BIDIRECTIONAL: rf"{_AFTER_MODEL} (bid|bidir|bi ?directional)\b|\b(high|low) noise model\b|^bidirectional$",
     VERSION_1: r"\bling ?bot ?(world ?)?(v1|1 0|base (cam|act))\b|\bling ?bot ?world ?(fast|base)\b(?!.*\bv2\b)",
     CAUSAL_FAST: r"\bcausal ?fast\b",
 }
@@ -30,6 +31,7 @@ CLASSES = {"WanModelCausal": PRETRAIN, "WanModel": BIDIRECTIONAL, "LingBotWorldT
 VARIANT_KEY = "lingbot_variant"  # in the metadata of a converted file
 NAME_KEYS = (VARIANT_KEY, "general.name", "general.basename", "general.source.url", "modelspec.title", "name", "title")
 MAX_PARENTS = 4  # as far up as the repository's name is in Hugging Face's cache
+REPOSITORY_FOLDER = re.compile(r"(.*--|robbyant.)?lingbot", re.IGNORECASE)
 MODEL_FOLDERS = ("diffusion_models", "unet")  # the folders above these are ComfyUI's, and say nothing of one model
 
 Clue = tuple[str, str]  # a variant, and what shows it
@@ -45,8 +47,11 @@ def _clues(names: Iterable[tuple[str, str]]) -> list[Clue]:
 
 
 def _nearest_folder_clue(path: Path) -> list[Clue]:
-    names = itertools.takewhile(lambda name: name not in MODEL_FOLDERS, (parent.name for parent in path.parents))
-    return _clues(("the folder name", name) for name in itertools.islice(names, MAX_PARENTS))[:1]
+    """The checkpoint's own folder may have any name. One further up counts only if it is named as a repository is."""
+    parents = itertools.takewhile(lambda name: name not in MODEL_FOLDERS, (parent.name for parent in path.parents))
+    names = [name for name in itertools.islice(parents, MAX_PARENTS) if name not in SUBFOLDERS]
+    counted = [*names[:1], *(name for name in names[1:] if REPOSITORY_FOLDER.match(name))]
+    return _clues(("the folder name", name) for name in counted)[:1]
 
 
 def _config_clues(files: Sequence[Path]) -> Iterator[Clue]:
@@ -83,10 +88,7 @@ def require_causal_fast(path: Path, files: Sequence[Path] = (), metadata: dict[s
     )
     for variant, shown_by in clues:
         if variant != CAUSAL_FAST:
-            raise ValueError(
-                f"{path} is {variant}, going by {shown_by}. Use lingbot-world-v2-1.3b-causal-fast or "
-                "lingbot-world-v2-14b-causal-fast."
-                + " If it is one of those, give it that name."
-                * ("metadata" not in shown_by.split('"')[0])
-            )
+            remedy = "" if shown_by.startswith("the metadata") else " If it is one of those, give it that name."
+            usable = " or ".join(source.name for source in LINGBOT.values())
+            raise ValueError(f"{path} is {variant}, going by {shown_by}. Use {usable}.{remedy}")
     return bool(clues)
