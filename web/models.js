@@ -75,6 +75,7 @@ async function offer(arrived, models) {
     if (replacement && !listed.includes(widget.value) && !isComing) {
       widget.value = replacement.name;
       widget.callback?.(widget.value);
+      node.setDirtyCanvas(true);
     }
   }
   await app.extensionManager.command.execute("Comfy.RefreshNodeDefinitions"); // clears the page's missing-model marks

@@ -82,7 +82,10 @@ def _tokenizer() -> Tensor:
         hard_vocab_limit=False,
         byte_fallback=True,
         minloglevel=2,
-        **{"pad_id": 0, "eos_id": 1, "bos_id": 2, "unk_id": 3},
+        pad_id=0,
+        eos_id=1,
+        bos_id=2,
+        unk_id=3,
     )
     return torch.tensor(list(model.getvalue()), dtype=torch.uint8)
 
