@@ -9,6 +9,7 @@ from . import host
 from .avatar import FitAvatar, LoadBody, LoadGaussians, RenderAvatar, TransferMotion, ViewFromRender
 from .camera import CameraMove, StabilizeCamera
 from .camera_files import CameraFromViewer, LoadCamera, SaveCamera
+from .check_setup import CheckSetup
 from .depth import EstimateDepth, LoadDepth, LoadSample, SceneFromDepth, SolveCamera
 from .edit import EditScene
 from .evidence import EncodeEvidence, FindCorrespondences, PreviewEvidence
@@ -41,4 +42,5 @@ class WiWExtension(ComfyExtension):
             *(LoadBody, LoadGaussians, FitAvatar, RenderAvatar, ViewFromRender, TransferMotion, SourceView),
             *(SceneFromImage, ExtendShot, HistoryBank, SaveTake, LoadTake, ContinueTake),
             *(LoadModel, ConvertModel, AttentionPatcher, Sampler, Draft, Finish),
+            CheckSetup,
         ]

@@ -20,9 +20,10 @@ def main() -> None:
     handler = signal.signal(signal.SIGINT, lambda *_: None)
     environment.continue_in(python)
     signal.signal(signal.SIGINT, handler)
+    from tools.headless.check_setup import check_setup
     from tools.headless.command import run
 
-    run(options)
+    (check_setup if options.check_setup else run)(options)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from .files import (
     smplx_path,
     temp_path,
 )
+from .installed import MODEL_KINDS, describe_host, encode_text
 from .memory import free_memory, reclaim_ram, release_memory
 from .model import LingBot, compute_dtype, load_lingbot, load_onto_device, model_state
 from .runtime import Progress, check_cancelled, device, require_version, show_text
@@ -26,6 +27,7 @@ from .vae import Codec, latent_preview
 from .video import to_footage, to_video
 
 __all__ = [
+    "MODEL_KINDS",
     "WINDOW_STEPS",
     "Codec",
     "LingBot",
@@ -37,7 +39,9 @@ __all__ = [
     "checkpoint_names",
     "checkpoint_path",
     "compute_dtype",
+    "describe_host",
     "device",
+    "encode_text",
     "estimate_geometry",
     "fingerprint",
     "free_memory",

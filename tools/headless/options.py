@@ -10,6 +10,7 @@ from ..environment import ROOT
 
 WORKFLOWS = ROOT / "workflows"
 TEST_MODEL = "test"
+SHOT_OPTIONS = ("video", "depth", "mask", "edit", "body", "driver", "prompt", "seed", "out", "draft")
 DEPTH_KINDS = {
     "auto": "auto",
     "distance": "distance",
@@ -98,9 +99,13 @@ def parse_options(description: str | None) -> argparse.Namespace:
     )
     add("--out", type=Path, metavar="FILE", help="an .mp4, or for many clips a folder; by default in output/")
     add("--server", type=_address, action="append", metavar="URL", help="use this running ComfyUI; repeat for more")
+    add("--check-setup", action="store_true", help="test this machine and its models, and print a report")
     add_model_options(parser)
     options = parser.parse_args()
 
+    for name in SHOT_OPTIONS if options.check_setup else ():
+        if getattr(options, name) != parser.get_default(name):
+            parser.error(f"--check-setup runs on the sample and writes no video, so it cannot go with --{name}")
     if options.draft and options.model:
         parser.error("--draft uses no model, so it cannot go with --model")
     if options.server and (options.comfyui or options.models):

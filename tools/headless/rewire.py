@@ -108,12 +108,12 @@ def set_sampling(graph: Graph, server: Server, options: argparse.Namespace) -> N
         if scene and options.video and graph[scene[0]]["inputs"].get("text") in SAMPLE_PROMPTS:
             del inputs["scene_prompt"]
     if options.model not in (None, TEST_MODEL):
-        name = _model_name(options.model, server)
+        name = model_name(options.model, server)
         for node in nodes_of(graph, "WiWLoadModel"):
             node["inputs"]["model_name"] = name
 
 
-def _model_name(given: str, server: Server) -> str:
+def model_name(given: str, server: Server) -> str:
     """What Load Model calls the checkpoint. One given by its path is checked, then linked into the server's folder."""
     from wiw_core.backbone.checkpoint import open_checkpoint
 

@@ -14,7 +14,7 @@ from torch import Tensor
 from wiw_core import Scene
 from wiw_core.images import as_bytes
 from wiw_core.scene.playback import Audio, Playback
-from wiw_core.scene.sample import BODY, DRIVER, EDITED_FRAME, FOLDER, WHITE_DEPTH
+from wiw_core.scene.sample import BODY, DRIVER, EDITED_FRAME, FOLDER, SECOND_VIEW, WHITE_DEPTH, second_camera
 from wiw_core.scene.video_writer import write_video
 
 from . import courtyard
@@ -61,6 +61,12 @@ def write_bodies() -> None:
     DRIVER.write_bytes(figure_glb(robot_rig(frames, dancing=True), courtyard.FRAME_RATE))
 
 
+def write_second_view() -> None:
+    frames = courtyard.film(second_camera()).frames
+    assert isinstance(frames, Tensor)
+    write_video(SECOND_VIEW, [frames], Playback(Fraction(courtyard.FRAME_RATE)), crf=17)
+
+
 def main() -> None:
     scene = courtyard.film(courtyard.source_camera())
     assert isinstance(scene.frames, Tensor) and scene.mask is not None
@@ -71,6 +77,7 @@ def main() -> None:
     write_bodies()
     cameras = {"intrinsics": scene.camera.intrinsics[0].tolist(), "c2w": scene.camera.c2w.tolist()}
     (FOLDER / "cameras.json").write_text(json.dumps(cameras) + "\n", encoding="utf-8")
+    write_second_view()
 
 
 if __name__ == "__main__":

@@ -10,12 +10,12 @@ from torch import Tensor
 from wiw_core import Camera, Scene
 from wiw_core.camera.camera import lens
 from wiw_core.camera.poses import from_rotvec, pose
+from wiw_core.scene.sample import SIZE
 
 from .tracer import Box, Capsule, Hits, Paint, Point, Shape, first_hit, sphere, trace
 
 FRAME_RATE = 24
 FRAMES = 73
-SIZE = (640, 360)
 STEPS_PER_SECOND = 2.4
 SUN = F.normalize(torch.tensor([-0.55, -0.75, -0.45]), dim=0)
 _LATTICE = torch.rand(32, 32, 32, generator=torch.Generator().manual_seed(7))

@@ -4,8 +4,11 @@ import json
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from ..camera.camera import Camera
+from ..camera.moves import Timing, move_camera
+from ..grid import CHUNK, frame_count
 from .depth_files import read_depth
 from .scene import Scene
 from .video_reader import read_video
@@ -15,6 +18,7 @@ VIDEO = FOLDER / "video.mp4"
 EDITED_FRAME = FOLDER / "edit.jpg"
 BODY = FOLDER / "body.glb"  # the robot, untextured, with the clip's camera
 DRIVER = FOLDER / "dance.glb"  # the same figure in another motion
+SECOND_VIEW = FOLDER / "second_view.mp4"  # what `second_camera` truly sees
 # Their names in ComfyUI's input folder.
 OFFERED = {
     VIDEO: "wiw_sample.mp4",
@@ -22,13 +26,28 @@ OFFERED = {
     BODY: "wiw_sample_body.glb",
     DRIVER: "wiw_sample_dance.glb",
 }
+SIZE = (640, 360)
 WHITE_DEPTH = 0.25  # metres at white in the inverse depth video; black is sky
 
 
-def sample_scene() -> Scene:
-    footage = read_video(VIDEO)
+def sample_camera() -> Camera:
     cameras = json.loads((FOLDER / "cameras.json").read_bytes())
     c2w = torch.tensor(cameras["c2w"])
-    camera = Camera(c2w, torch.tensor(cameras["intrinsics"]).expand(len(c2w), 4), footage.size)
+    return Camera(c2w, torch.tensor(cameras["intrinsics"]).expand(len(c2w), 4), SIZE)
+
+
+def second_camera() -> Camera:
+    """One chunk that starts at the source camera and orbits a point as far off as the robot, by 8°."""
+    source = sample_camera()[: frame_count(CHUNK)]
+    pivot = torch.tensor([0, 0, 4.3]).expand(len(source), 3)
+    return move_camera(source, source, pivot, "orbit", Timing(easing="linear"), degrees_right=8, degrees_up=0)
+
+
+def second_view() -> Tensor:
+    return read_video(SECOND_VIEW).frames[torch.arange(frame_count(CHUNK))]
+
+
+def sample_scene() -> Scene:
+    footage, camera = read_video(VIDEO), sample_camera()
     depth, mask = (read_depth(FOLDER / name).values for name in ("inverse_depth.mkv", "mask.mkv"))
     return Scene(footage.frames, WHITE_DEPTH / depth, camera, footage.playback, mask > 0.5)

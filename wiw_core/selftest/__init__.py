@@ -1,0 +1,1 @@
+"""Check Setup: does this machine, with these models, give the results that it should?"""
