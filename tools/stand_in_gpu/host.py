@@ -41,6 +41,7 @@ def install(card: Card) -> torch.device:
     management.get_free_memory = _answering_for_the_card(management.get_free_memory, size)
     management.get_total_memory = _answering_for_the_card(management.get_total_memory, size)
     management.should_use_bf16 = lambda device=None, *_, **__: device is None or device.type != "cpu"
+    management.should_use_fp16 = management.should_use_bf16
     management.supports_fp8_compute = lambda device=None: not card.is_apple
     management.supports_nvfp4_compute = management.supports_mxfp8_compute = lambda device=None: False
     management.vram_state = management.VRAMState.NORMAL_VRAM
