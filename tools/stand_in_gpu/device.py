@@ -48,7 +48,7 @@ class DeviceTensor(Tensor):
     @staticmethod
     def __new__(cls: type["DeviceTensor"], on_cpu: Tensor) -> "DeviceTensor":
         layout = on_cpu.shape, on_cpu.stride(), on_cpu.storage_offset()
-        with torch.inference_mode(on_cpu.is_inference()):
+        with torch._C._InferenceMode(on_cpu.is_inference()):  # the public wrapper costs as much as a small operator
             tensor = Tensor._make_wrapper_subclass(cls, *layout, dtype=on_cpu.dtype, device=torch.device(NAME, 0))
         tensor.on_cpu = on_cpu
         return tensor
