@@ -130,8 +130,9 @@ def _run(operator: Any, /, *args: Any, **kwargs: Any) -> Any:
     given = _tensors_in(everything)
     is_mixed = not all(isinstance(tensor, DeviceTensor) for tensor in given)
     target = next((each for each in everything if isinstance(each, torch.device)), None)
-    if (is_mixed or target) and _is_composite(operator):
-        return operator._op_dk(COMPOSITE, *args, **kwargs)  # its parts decide what may cross between devices
+    # A composite operator's parts decide what may cross between devices. Those of einsum are matrix products.
+    if (is_mixed or target or operator is torch.ops.aten.einsum.default) and _is_composite(operator):
+        return operator._op_dk(COMPOSITE, *args, **kwargs)
     if is_mixed and not target and operator.overloadpacket.__name__ not in ACROSS_DEVICES:
         _require_one_device(operator, args, kwargs)
     arguments = _for_cpu(args)
@@ -175,5 +176,5 @@ def register(limits: Limits) -> torch.device:
                 if "device" in names and "names" not in names:
                     library.impl(operator, functools.partial(_run, operator), "PrivateUse1")
         Tensor.data = property(_plain_data.__get__, _set_data)  # type: ignore[assignment]
-        torch.Generator = _Generator  # type: ignore[misc]
+        torch.Generator = _Generator  # type: ignore[misc, assignment]
     return torch.device(NAME, 0)

@@ -10,7 +10,13 @@ from torch import Tensor
 from .limits import CUDA_ATTENTION, PRODUCTS, WARP
 
 HALF = (torch.float16, torch.bfloat16)
-ACCUMULATED_IN_FLOAT = PRODUCTS | {"convolution", "conv2d", "conv3d", "conv_transpose2d"}
+ACCUMULATED_IN_FLOAT = PRODUCTS | {
+    "convolution",
+    "conv2d",
+    "conv3d",
+    "conv_transpose2d",
+    "scaled_dot_product_attention",
+}
 TIMED_TOKENS = 4096  # the size at which wiw_core times attention kernels, without reading their results
 
 
@@ -30,9 +36,9 @@ def _attention(name: str, q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> tuple[
 
 def _in_float(operator: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Tensor:
     """GPUs sum half-precision products in float32. On a CPU that is also many times faster."""
-    if len(types := {each.dtype for each in arguments if isinstance(each, Tensor)}) > 1:
+    if len(types := {each.dtype for each in arguments[:3] if isinstance(each, Tensor)}) > 1:
         raise RuntimeError(f"{operator} expected tensors of one dtype, but got {types}")
-    widened = (each.float() if isinstance(each, Tensor) else each for each in arguments)
+    widened = (each.float() if isinstance(each, Tensor) and each.dtype in HALF else each for each in arguments)
     return operator(*widened, **options).to(types.pop())
 
 
