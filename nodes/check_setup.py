@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import PureWindowsPath
 from typing import Any
 
+import torch
 from comfy_api.latest import io
 
 from ..wiw_core import warp
@@ -73,8 +74,8 @@ class _Checks:
 
     def depth(self) -> Outcome:
         scene = self._shot.scene
-        footage = Footage(scene.frames, scene.playback)
-        found = host.estimate_geometry(self._load("da3_model"), footage, quality.DEPTH_FRAMES, self._resolution)
+        footage = Footage(scene.colours(torch.tensor(quality.DEPTH_FRAMES), scene.size), scene.playback)
+        found = host.estimate_geometry(self._load("da3_model"), footage, range(len(footage.frames)), self._resolution)
         return quality.check_depth(scene, found.depth)
 
     def generation(self) -> Outcome:

@@ -87,9 +87,11 @@ def test_the_tiny_rollout_allows_rounding_and_catches_a_wrong_kernel(monkeypatch
 
 def test_the_vae_passes_a_soft_copy_and_fails_a_smear(scene):
     def through(size):
-        return quality.check_vae(scene, (320, 176), lambda x: resize(x[0], size), lambda z: [resize(z, (320, 176))])
+        return quality.check_vae(
+            scene, (832, 464), lambda x: resize(x[0], size), lambda z: [resize(z, quality.VAE_CROP)]
+        )
 
-    assert (through((240, 132)).status, through((20, 11)).status) == ("passed", "failed")
+    assert (through((240, 180)).status, through((20, 11)).status) == ("passed", "failed")
 
 
 def test_depth_passes_at_any_scale_and_fails_when_flat_inverted_or_nan(scene):

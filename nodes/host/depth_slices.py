@@ -55,7 +55,8 @@ def _head(
 @contextlib.contextmanager
 def sliced(network: Any, advance: Callable[[float], None]) -> Iterator[None]:
     """Slice this one network until the block ends. `advance` gets fractions that sum to 1 for each call of it."""
-    stages = [*((block, _block) for block in network.backbone.encoder.layer), (network.head, _head)]
+    stages: list[tuple[Any, Callable[..., Any]]] = [(block, _block) for block in network.backbone.encoder.layer]
+    stages.append((network.head, _head))
     with contextlib.ExitStack() as undo:
         for module, wrapper in stages:
             if "forward" in vars(module):  # another pack's patch

@@ -21,6 +21,7 @@ from .report import Outcome, verdict
 PROMPT = "A toy robot with a striped teal body walks through a sunny brick courtyard with a tiled floor."
 DEPTH_FRAMES = range(0, 73, 24)
 VAE_FRAMES = 5  # two latents, so that compression in time takes part
+VAE_CROP = (320, 240)  # the middle of the frame, so that a CPU can do it too
 MIN_VAE_PSNR = 24.0
 MAX_DEPTH_ERROR = 0.2  # mean relative error
 MIN_DRAFT_GAIN, MIN_TAKE_GAIN = 6.0, 2.0  # dB over the best picture that ignores the new camera
@@ -33,7 +34,8 @@ def psnr(found: Tensor, true: Tensor) -> float:
 
 
 def check_vae(scene: Scene, size: Size, encode: Encoder, decode: Callable[[Tensor], Iterable[Tensor]]) -> Outcome:
-    frames = scene.colours(torch.arange(VAE_FRAMES), size)
+    left, top = (max(0, whole - part) // 2 for whole, part in zip(size, VAE_CROP))
+    frames = scene.colours(torch.arange(VAE_FRAMES), size)[:, top : top + VAE_CROP[1], left : left + VAE_CROP[0]]
     score = psnr(torch.cat(list(decode(encode([frames])))), frames)
     found = f"The sample scores {score:.1f} dB after a round trip (the pass mark is {MIN_VAE_PSNR:.0f})."
     return verdict(score >= MIN_VAE_PSNR, found, DOWNLOAD_AGAIN)
