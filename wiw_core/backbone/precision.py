@@ -1,5 +1,6 @@
 """Store weights in bf16 or 8 bits, in the form that ComfyUI's quantised layers read."""
 
+import functools
 import json
 from collections.abc import Iterable, Iterator
 from typing import Literal, get_args
@@ -18,24 +19,26 @@ LAYER_SETTINGS = {
 }
 
 
-def _quantised(weight: Tensor, precision: Precision) -> tuple[Tensor, Tensor]:
+def _quantised(weight: Tensor, precision: Precision, scratch: Tensor) -> tuple[Tensor, Tensor]:
     """Values and their scale: one for each output row in int8, one for all in fp8."""
-    weight = weight.float()
+    work = scratch.resize_(weight.shape).copy_(weight).abs_()
     if precision == "int8":
-        scale = weight.abs().amax(1, keepdim=True).clamp_(min=1e-12) / 127
-        return (weight / scale).round_().to(torch.int8), scale
+        scale = work.amax(1, keepdim=True).clamp_(min=1e-12) / 127
+        return work.copy_(weight).div_(scale).round_().to(torch.int8), scale
     largest = torch.finfo(torch.float8_e4m3fn).max
-    scale = weight.abs().amax().clamp_(min=1e-12) / largest
-    return (weight / scale).clamp_(-largest, largest).to(torch.float8_e4m3fn), scale
+    scale = work.amax().clamp_(min=1e-12) / largest
+    return work.copy_(weight).div_(scale).clamp_(-largest, largest).to(torch.float8_e4m3fn), scale
 
 
 def in_precision(tensors: Iterable[tuple[str, Tensor]], precision: Precision) -> Iterator[tuple[str, Tensor]]:
     """One tensor at a time. Only the matrices inside the layers, 98% of the 14B model, ever go to 8 bits."""
+    # One fp32 buffer serves every matrix. A new one for each fragments the heap, which doubled the RAM that int8 took.
+    scratch = functools.cache(lambda device: torch.empty(0, dtype=torch.float32, device=device))
     for name, tensor in tensors:
         if precision == "bf16" or not name.startswith("blocks.") or tensor.ndim != 2:
             yield name, tensor.to(torch.bfloat16)
             continue
-        layer, (values, scale) = name.removesuffix(".weight"), _quantised(tensor, precision)
+        layer, (values, scale) = name.removesuffix(".weight"), _quantised(tensor, precision, scratch(tensor.device))
         settings = json.dumps(LAYER_SETTINGS[precision]).encode()
         yield name, values
         yield f"{layer}.weight_scale", scale
