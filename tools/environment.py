@@ -80,8 +80,6 @@ def requirements_in(file: Path) -> list[str]:
 
 
 def make_venv() -> None:
-    if sys.version_info < (3, 10):  # noqa: UP036 (this runs under whichever Python the user has)
-        raise SystemExit("World in World needs Python 3.10 or newer.")
     if python_in(VENV).with_name("pip.exe" if os.name == "nt" else "pip").exists():
         return
     print(f"Making a Python environment in {VENV}. This takes some minutes and 6 GB, once.", flush=True)

@@ -50,7 +50,7 @@ def main() -> None:
         environment.make_venv()
         environment.install("oldest", pins)
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, environment.ROOT / "tools/run.py", "--out", Path(folder) / "shot.mp4"]
+        command = [sys.executable, str(environment.ROOT / "tools/run.py"), "--out", f"{folder}/shot.mp4"]
         subprocess.run([*command, "--model", "test"], check=True)
     python = environment.set_up("test")
 

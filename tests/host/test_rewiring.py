@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 
 import pytest
 
@@ -14,6 +15,7 @@ from tools.templates.layout import AUTOGROW
 from wiw_core.images import as_bytes
 
 LEFT_OUT = (
+    "WiWCheckSetup",
     "WiWConvertModel",
     "WiWLoadSample",
     "WiWLoadModel",
@@ -30,6 +32,16 @@ SMALL = {
     "to_speed": 0.5,
     "from_speed": 1,
 }
+
+# Why a random graph may be refused. Any other error is a crash, or a refusal of something that should work.
+FAIR_REFUSALS = (
+    r"was (made for|fitted to) another (shot|clip|scene)",
+    r"has \d+ (frames|poses) and the \w+( has)? \d+",
+    r"The frames for this shot must have shape",
+    r"is in colour, so it is a colour map",
+    r"Tracking is lost at frame",
+    r"it has no camera",
+)
 
 
 def widget(choose, name, kind, settings):
@@ -66,6 +78,22 @@ def wiring(choose, inputs, made, prefix=""):
     return chosen
 
 
+def is_fair(failure):
+    """Raised on purpose by our own code, for a reason that the graph can have given."""
+    raised_by_us = re.search(r"[/\\](wiw_core|nodes)[/\\].*\n\s*raise ", failure["traceback"][-1])
+    return bool(raised_by_us) and any(re.search(reason, failure["exception_message"]) for reason in FAIR_REFUSALS)
+
+
+def test_a_crash_or_an_unexpected_refusal_is_told_from_a_fair_one():
+    ours, theirs = (
+        f'  File "/pack/{file}", line 1, in f\n    raise ValueError(text)\n' for file in ("wiw_core/a.py", "numpy/a.py")
+    )
+    fair, unexpected = "The view was made for another shot.", "operands could not be broadcast together"
+    cases = ((ours, fair), (theirs, fair), (ours, unexpected))
+    assert [is_fair({"traceback": [where], "exception_message": text}) for where, text in cases] == [True, False, False]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(int(os.environ.get("WIW_REWIRINGS", 1))))
 def test_any_wiring_runs_or_ends_in_a_message_of_ours(server, seed):
     if not (clip := server.base / "input/court.mp4").exists():
@@ -92,9 +120,5 @@ def test_any_wiring_runs_or_ends_in_a_message_of_ours(server, seed):
             for failure in (
                 data for kind, data in messages if kind == "execution_error" and data["node_id"] in (key, end)
             ):
-                trace = "".join(failure["traceback"][-3:])
-                assert (
-                    failure["exception_type"].endswith(("ValueError", "LostError"))
-                    and "raise " in failure["traceback"][-1]
-                ), f"{error}\n{inputs}\n{trace}"
+                assert is_fair(failure), f"{error}\n{inputs}\n{''.join(failure['traceback'][-3:])}"
     assert ran > 30

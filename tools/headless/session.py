@@ -33,7 +33,7 @@ def _models_folder(options: argparse.Namespace) -> Path:
 @contextlib.contextmanager
 def own_server(options: argparse.Namespace, packs: Sequence[Path] = ()) -> Iterator[Server]:
     """With the models that `options` name, and those further node `packs`."""
-    with tempfile.TemporaryDirectory(prefix="wiw-") as name:
+    with tempfile.TemporaryDirectory(prefix="wiw-", ignore_cleanup_errors=True) as name:
         base, paths = Path(name), {"models": {"base_path": str(_models_folder(options)), **MODEL_FOLDERS}}
         if options.model == TEST_MODEL:
             from . import stand_ins

@@ -48,10 +48,10 @@ def decode(source: Source, seek: float = 0.0) -> Generator[tuple[float, av.Video
         if not container.streams.video:
             raise ValueError(f"{_name(source)} has no picture.")
         stream = container.streams.video[0]
-        if stream.codec_context is None:
+        if (decoder := stream.codec_context) is None:
             raise ValueError(f"{_name(source)} has a codec that FFmpeg cannot decode. Export it as H.264 or ProRes.")
-        require_within_limits(_name(source), 0, (stream.width, stream.height))
-        stream.thread_type = "AUTO"
+        require_within_limits(_name(source), 0, (decoder.width, decoder.height))
+        decoder.thread_type = "AUTO"
         if seek and stream.time_base:
             container.seek(int(seek / stream.time_base), stream=stream)
         for number, frame in enumerate(container.decode(stream)):

@@ -22,13 +22,14 @@ def _add_audio(container: av.container.OutputContainer, audio: Audio) -> av.Audi
     rates = av.Codec("aac", "w").audio_rates or ()
     layout = {1: "mono", 3: "3.0", 4: "quad", 5: "5.0", 6: "5.1", 8: "7.1"}.get(len(audio.waveform), "stereo")
     stream = container.add_stream("aac", audio.sample_rate if audio.sample_rate in rates else 48000, layout=layout)
-    stream.bit_rate = 96000 * stream.layout.nb_channels
+    stream.codec_context.bit_rate = 96000 * stream.codec_context.layout.nb_channels
     return stream
 
 
 def _write_audio(container: av.container.OutputContainer, stream: av.AudioStream, audio: Audio, seconds: float) -> None:
-    samples = audio.waveform[: stream.layout.nb_channels, : max(1, round(seconds * audio.sample_rate))]
-    frame = av.AudioFrame.from_ndarray(samples.float().contiguous().numpy(), "fltp", stream.layout.name)
+    layout = stream.codec_context.layout
+    samples = audio.waveform[: layout.nb_channels, : max(1, round(seconds * audio.sample_rate))]
+    frame = av.AudioFrame.from_ndarray(samples.float().contiguous().numpy(), "fltp", layout.name)
     frame.sample_rate, frame.pts, frame.time_base = audio.sample_rate, 0, Fraction(1, audio.sample_rate)
     container.mux([*stream.encode(frame), *stream.encode(None)])
 
@@ -50,9 +51,9 @@ def write_video(target: Path | io.BytesIO, batches: Iterable[Tensor], playback: 
     time_base = 1 / rate if playback.starts is None else UNEVEN_TIME_BASE
     with av.open(target if isinstance(target, io.BytesIO) else str(target), "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate, options={"crf": str(crf), "preset": "veryfast"})
-        stream.width, stream.height = width, height
-        stream.pix_fmt = ("yuv444p" if width % 2 or height % 2 else "yuv420p") + "10le" * colour.deep
         codec = stream.codec_context
+        codec.width, codec.height = width, height
+        codec.pix_fmt = ("yuv444p" if width % 2 or height % 2 else "yuv420p") + "10le" * colour.deep
         codec.time_base, codec.color_range, codec.thread_type = time_base, LIMITED_RANGE, "AUTO"
         codec.colorspace, codec.color_primaries, codec.color_trc = colour.matrix, colour.primaries, colour.transfer
         sound = playback.audio and _add_audio(container, playback.audio)
@@ -61,7 +62,7 @@ def write_video(target: Path | io.BytesIO, batches: Iterable[Tensor], playback: 
             frame = _video_frame(image, colour.deep)
             frame.colorspace = colour.matrix
             frame = frame.reformat(
-                format=stream.pix_fmt,
+                format=codec.pix_fmt,
                 src_color_range=FULL_RANGE,
                 dst_color_range=LIMITED_RANGE,
                 interpolation=EXACT_CONVERSION,

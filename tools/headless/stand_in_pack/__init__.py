@@ -73,7 +73,7 @@ def _save(folder: str, name: str, weights: dict[str, torch.Tensor]) -> None:
         file.write(safetensors.torch.save({name: tensor.half() for name, tensor in weights.items()}))
 
 
-_vae = comfy.ldm.wan.vae.WanVAE(dim=8, z_dim=16, temperal_downsample=[False, True, True])
+_vae = comfy.ldm.wan.vae.WanVAE(dim=2, z_dim=16, temperal_downsample=[False, True, True])
 _save("vae", "wan_2.1_vae.safetensors", _randomised(_vae))
 _save("geometry_estimation", "depth_anything_3_base.safetensors", _depth_model())
 _save("text_encoders", "umt5_xxl_fp8_e4m3fn_scaled.safetensors", {})
