@@ -35,6 +35,7 @@ def run(shots, *arguments):
     return subprocess.run(line, capture_output=True, text=True, encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_clips_are_shared_among_servers_and_finished_ones_are_skipped(server, shots, tmp_path_factory):
     (shots / "clips/broken.mp4").write_bytes(b"not a video")
     np.save(shots / "depth/broken.npy", np.ones((2, 4, 4)))

@@ -81,6 +81,7 @@ def test_a_saved_take_is_redone_extended_and_shared(server, schemas, explore):
     assert len(graphs.render(server, explore).frames) == 56
 
 
+@pytest.mark.slow
 def test_the_history_bank_shows_its_plan_and_changes_only_the_way_back(server, schemas):
     graph = graphs.shipped("revisit", schemas)
     graphs.replace_scene(graph, graphs.add(graph, schemas, "WiWLoadSample"))

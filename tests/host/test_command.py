@@ -30,6 +30,7 @@ def test_the_test_model_says_that_its_picture_is_noise(command, clip, tmp_path):
     assert probe(tmp_path / "shot.mp4").frames.shape == (6, 64, 96, 3)
 
 
+@pytest.mark.slow
 def test_an_explicit_model_never_falls_back(command, clip, tmp_path):
     result = command(*clip, "--model", "no-such-model", "--out", tmp_path / "shot.mp4")
     assert result.returncode == 1 and "no-such-model" in result.stderr
@@ -47,6 +48,7 @@ def test_bad_arguments_are_refused_before_anything_starts(command, clip):
         assert result.returncode == 2 and message in result.stderr and not result.stdout
 
 
+@pytest.mark.slow
 def test_a_figure_with_no_camera_is_stood_on_the_mask_given(command, tmp_path):
     scene = filmed()
     clip = encode(tmp_path / "clip.mkv", as_bytes(scene.frames), "-c:v", "ffv1")

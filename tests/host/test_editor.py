@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from support import browser, graphs
+from support.needs import slow
 from tools.environment import newest_frontend
 from tools.headless import stand_ins
 from tools.headless.private import private_server
@@ -28,7 +29,7 @@ USE_THE_SAMPLE = f"""() => {{
 }}"""
 
 
-@pytest.fixture(scope="module", params=["pinned", "newest"])
+@pytest.fixture(scope="module", params=["pinned", slow("newest")])
 def page(request, server, tmp_path_factory):
     with contextlib.ExitStack() as stack:
         if request.param == "newest":

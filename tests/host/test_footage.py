@@ -10,6 +10,7 @@ import torch
 
 from support import graphs
 from support.media import click_at, encode, ffmpeg, numbered, numbers
+from support.needs import slow
 from support.scenes import court
 from tools.headless.server import RunError
 from wiw_core.images import as_bytes, resize
@@ -46,7 +47,7 @@ def shoot(server, schemas, new):
     return build
 
 
-@pytest.mark.parametrize("frames", [1, 2, 5, 16, 17, 77, 165, 1000])
+@pytest.mark.parametrize("frames", [1, 2, 5, 16, 17, slow(77), slow(165), slow(1000)])
 def test_numbered_frames_come_back_complete_and_in_step(server, shoot, new, frames):
     graph = shoot(encode(new(".mp4"), numbered(frames), rate="24000/1001"), frames)
     draft, take = (graphs.render(server, graph, draft) for draft in (True, False))
@@ -68,7 +69,7 @@ def chart(size):
     return torch.from_numpy(cv2.circle(picture, (width // 2, height // 2), min(size) // 4, (255, 255, 255), -1))
 
 
-@pytest.mark.parametrize("size", [(960, 540), (853, 481), (600, 600), (540, 960), (3840, 2160), "rotated"])
+@pytest.mark.parametrize("size", [(960, 540), (853, 481), (600, 600), (540, 960), slow((3840, 2160)), "rotated"])
 def test_corners_stay_in_the_corners_and_a_circle_stays_round(server, shoot, new, size):
     if size == "rotated":
         stored = encode(new(".mp4"), chart(size := (360, 640)).rot90(-1)[None].repeat(2, 1, 1, 1))

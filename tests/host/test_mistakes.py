@@ -109,6 +109,7 @@ LONG_NODES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("workflow", "node"), [(name, node) for name, nodes in LONG_NODES.items() for node in nodes])
 def test_a_cancel_stops_each_long_node_and_the_next_run_works(server, schemas, workflow, node):
     graph = graphs.shipped(workflow, schemas)
@@ -157,6 +158,7 @@ def test_a_full_disk_leaves_no_half_file(pack, tmp_path, monkeypatch):
         assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_twenty_runs_in_a_row_do_not_grow_memory(server, schemas):
     graph = graphs.shipped("orbit_person", schemas)
     graphs.shorten(graph, schemas, 0.15)

@@ -41,6 +41,7 @@ def write_depth(folder, depth):
         Image.fromarray((each * 1000).clamp(max=65535).numpy().astype(np.uint16)).save(folder / f"{number}.png")
 
 
+@pytest.mark.slow
 def test_a_draft_is_scored_against_the_true_second_view_with_vbench_and_vipe(host, tmp_path):
     (scene, source), pair, out = court(FRAMES), tmp_path / "pairs" / "court yard", tmp_path / "out"
     right = offset(scene.camera, (0.25, 0, 0))
@@ -75,6 +76,7 @@ def test_a_draft_is_scored_against_the_true_second_view_with_vbench_and_vipe(hos
     assert "other settings" in quality(host, *arguments, "--frames", 5)
 
 
+@pytest.mark.slow
 def test_one_flag_runs_every_ablation_on_a_davis_folder(host, tmp_path):
     scene, frames = court(tuple(range(0, 72, 2)), (128, 72))[0], tmp_path / "DAVIS/JPEGImages/480p/robot"
     frames.mkdir(parents=True)
