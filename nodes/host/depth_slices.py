@@ -52,12 +52,22 @@ def _head(
     return {name: torch.cat([each[name] for each in maps], dim=1) for name in maps[0]}
 
 
+def _cast_weights(decoder: torch.nn.Module, _: Any) -> None:
+    """The camera decoder gives float32 to half-precision layers, which cast by themselves only under dynamic VRAM."""
+    layer: Any
+    for layer in decoder.modules():
+        if hasattr(layer, "comfy_cast_weights"):
+            layer.comfy_cast_weights = True
+
+
 @contextlib.contextmanager
 def sliced(network: Any, advance: Callable[[float], None]) -> Iterator[None]:
     """Slice this one network until the block ends. `advance` gets fractions that sum to 1 for each call of it."""
     stages: list[tuple[Any, Callable[..., Any]]] = [(block, _block) for block in network.backbone.encoder.layer]
     stages.append((network.head, _head))
     with contextlib.ExitStack() as undo:
+        if network.cam_dec is not None:
+            undo.enter_context(network.cam_dec.register_forward_pre_hook(_cast_weights))
         for module, wrapper in stages:
             if "forward" in vars(module):  # another pack's patch
                 undo.callback(setattr, module, "forward", module.forward)
