@@ -24,10 +24,10 @@ from wiw_core.backbone.checkpoint import load_model, random_model
 from wiw_core.backbone.config import LINGBOT_1_3B, LINGBOT_14B, Config
 from wiw_core.fused import seconds
 from wiw_core.grid import Size
+from wiw_core.memory.plan import GIB
+from wiw_core.memory.store import Placement
 from wiw_core.sampling.kernels import best_kernel
-from wiw_core.sampling.plan import GIB
 from wiw_core.sampling.rollout import rollout
-from wiw_core.sampling.store import Placement
 
 from . import fp8
 from .jobs import FULL_SIZE, random_job

@@ -13,9 +13,9 @@ from tools.sample import courtyard
 from tools.sample.tracer import is_seen, trace
 from wiw_core.camera.moves import Timing, move_camera
 from wiw_core.grid import CHUNK, FRAMES_PER_LATENT
+from wiw_core.memory.window import Window
 from wiw_core.sampling.history import DEFAULT_LATENTS, History
 from wiw_core.sampling.shot_job import plan_history
-from wiw_core.sampling.window import Window
 from wiw_core.scene.shot import Shot, set_up_shot
 from wiw_core.scene.subject import find_subject
 

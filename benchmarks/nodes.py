@@ -23,8 +23,8 @@ from tools.sample.rig import figure_glb, robot_rig
 from wiw_core.camera.formats.export import save_camera
 from wiw_core.grid import Size
 from wiw_core.images import resize
+from wiw_core.media.video_writer import write_video
 from wiw_core.scene.sample import sample_scene
-from wiw_core.scene.video_writer import write_video
 
 from .meters import machine
 

@@ -68,8 +68,10 @@ def plain_forward(
 
 
 def _joint(parts: list[Partial]) -> Tensor:
-    shares = torch.stack([part.lse for part in parts]).softmax(0)[..., None]
-    return sum((part.out.float() * share for part, share in zip(parts[1:], shares[1:])), parts[0].out * shares[0])
+    fractions = torch.stack([part.lse for part in parts]).softmax(0)[..., None]
+    return sum(
+        (part.out.float() * fraction for part, fraction in zip(parts[1:], fractions[1:])), parts[0].out * fractions[0]
+    )
 
 
 def _guided(out: Tensor, with_warp: Tensor, native: Tensor, strength: float) -> Tensor:

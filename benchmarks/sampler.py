@@ -16,10 +16,10 @@ from wiw_core.backbone.checkpoint import random_model
 from wiw_core.backbone.config import LINGBOT_1_3B, LINGBOT_14B, Config
 from wiw_core.backbone.precision import Precision, stored_bytes
 from wiw_core.backbone.transformer import Transformer
-from wiw_core.sampling.plan import GIB, Memory, Plan, Weights, activation_bytes, layer_bytes, make_plan
-from wiw_core.sampling.regions import Demand, demand_of
+from wiw_core.memory.plan import GIB, Memory, Plan, Weights, activation_bytes, layer_bytes, make_plan
+from wiw_core.memory.regions import Demand, demand_of
+from wiw_core.memory.store import Placement, pack, unpack
 from wiw_core.sampling.rollout import rollout
-from wiw_core.sampling.store import Placement, pack, unpack
 
 from .jobs import FULL_SIZE, random_job
 from .meters import chunk_seconds, last_chunk_flops, machine, peak_bytes

@@ -17,10 +17,10 @@ from torch import Tensor
 
 from wiw_core import Camera, Scene, solve_camera, warp
 from wiw_core.camera.poses import between, from_rotvec, pose, to_rotvec
-from wiw_core.scene.depth_files import PNG_UNITS_PER_METRE, read_depth
-from wiw_core.scene.flow import grey
+from wiw_core.depth.files import PNG_UNITS_PER_METRE, read_depth
+from wiw_core.media.flow import grey
+from wiw_core.media.video_reader import read_video
 from wiw_core.scene.sample import sample_scene
-from wiw_core.scene.video_reader import read_video
 
 from .finish import psnr
 from .meters import machine

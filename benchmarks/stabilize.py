@@ -15,11 +15,11 @@ from torch import Tensor
 from wiw_core import warp
 from wiw_core.camera.smoothing import SMOOTH_SECONDS, smooth_camera
 from wiw_core.images import as_bytes
+from wiw_core.media.video_reader import read_video
+from wiw_core.media.video_writer import write_video
 from wiw_core.render.fill import filled
 from wiw_core.render.view import Picture
 from wiw_core.scene.assemble import assemble_scene
-from wiw_core.scene.video_reader import read_video
-from wiw_core.scene.video_writer import write_video
 
 from .meters import machine
 

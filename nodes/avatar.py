@@ -13,8 +13,8 @@ from ..wiw_core.body.formats.mhr import read_mhr
 from ..wiw_core.body.gaussians import Gaussians
 from ..wiw_core.body.people import Avatar, Bodies
 from ..wiw_core.body.ready_made import view_from_render
-from ..wiw_core.body.transfer import transfer_motion
-from ..wiw_core.scene.depth import DepthMaps, to_depth
+from ..wiw_core.body.retarget import transfer_motion
+from ..wiw_core.depth.maps import DepthMaps, to_depth
 from ..wiw_core.scene.shot import Shot
 from . import host
 from .sockets import (

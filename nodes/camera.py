@@ -10,9 +10,9 @@ from torch import Tensor
 from ..wiw_core import Camera, Scene
 from ..wiw_core.camera.moves import EASINGS, ON_THE_SPOT, Timing, move_camera
 from ..wiw_core.camera.smoothing import SMOOTH_SECONDS, lock_off, smooth_camera
-from ..wiw_core.scene.depth import fit_mask
-from ..wiw_core.scene.solve import require_tracked
+from ..wiw_core.depth.maps import fit_mask
 from ..wiw_core.scene.subject import find_subject
+from ..wiw_core.tracking.solve import require_tracked
 from .sockets import CAMERA, CATEGORY, scene_input
 
 ONE_WAY, THERE_AND_BACK = "one way", "there and back"

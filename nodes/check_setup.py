@@ -13,10 +13,10 @@ from comfy_api.latest import io
 from ..wiw_core import warp
 from ..wiw_core.evidence.encode import encode_view
 from ..wiw_core.grid import WORKING_PIXELS
+from ..wiw_core.media.video_reader import Footage
 from ..wiw_core.sampling.job import DEFAULT_SHIFT, Guidance
 from ..wiw_core.scene.sample import sample_scene, second_camera
 from ..wiw_core.scene.shot import Shot, set_up_shot
-from ..wiw_core.scene.video_reader import Footage
 from ..wiw_core.selftest import machine, quality
 from ..wiw_core.selftest.report import Outcome, Report, SkippedError, anonymous
 from . import host

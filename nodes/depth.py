@@ -6,14 +6,14 @@ from typing import Any
 from comfy_api.latest import io
 from torch import Tensor
 
+from ..wiw_core.depth.files import DEPTH_SUFFIXES, IMAGE_SUFFIXES, read_depth
+from ..wiw_core.depth.maps import DEPTH_KINDS, DepthKind, DepthMaps, fit_mask, from_pictures, require_fit, to_depth
+from ..wiw_core.depth.stitch import Geometry, stitch, windows_between
+from ..wiw_core.media.video_reader import Footage
 from ..wiw_core.scene.assemble import assemble_scene
-from ..wiw_core.scene.depth import DEPTH_KINDS, DepthKind, DepthMaps, fit_mask, from_pictures, require_fit, to_depth
-from ..wiw_core.scene.depth_files import DEPTH_SUFFIXES, IMAGE_SUFFIXES, read_depth
 from ..wiw_core.scene.sample import sample_scene
 from ..wiw_core.scene.scene import Scene
-from ..wiw_core.scene.solve import Tracked, TrackingLostError, require_tracked, track_clip
-from ..wiw_core.scene.stitch import Geometry, stitch, windows_between
-from ..wiw_core.scene.video_reader import Footage
+from ..wiw_core.tracking.solve import Tracked, TrackingLostError, require_tracked, track_clip
 from . import host
 from .sockets import CAMERA, CATEGORY, DA3_GEOMETRY, DA3_MODEL, DEPTH, MOGE_GEOMETRY, SCENE
 

@@ -4,7 +4,7 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ..wiw_core import Scene
-from ..wiw_core.scene.editing import edit_scene
+from ..wiw_core.editing.edit import edit_scene
 from . import host
 from .sockets import CATEGORY, SCENE, scene_input
 

@@ -7,9 +7,9 @@ import torch
 from comfy_api.latest import io
 
 from ..wiw_core import Camera, Scene
-from ..wiw_core.limits import MOST_FRAMES
+from ..wiw_core.limits import MAX_FRAMES
+from ..wiw_core.media.playback import Playback, exact_rate
 from ..wiw_core.scene.extend import extend, image_scene
-from ..wiw_core.scene.playback import Playback, exact_rate
 from . import host
 from .camera import base_input
 from .sockets import CAMERA, CATEGORY, SCENE, scene_input
@@ -26,7 +26,7 @@ class ExtendShot(io.ComfyNode):
             search_aliases=["longer", "continue", "outpaint time"],
             inputs=[
                 scene_input(),
-                io.Int.Input("extra_frames", default=48, min=1, max=MOST_FRAMES, tooltip="Added at the end."),
+                io.Int.Input("extra_frames", default=48, min=1, max=MAX_FRAMES, tooltip="Added at the end."),
                 base_input(),
             ],
             outputs=[
@@ -53,7 +53,7 @@ class SceneFromImage(io.ComfyNode):
             search_aliases=["image to video", "explore", "world model"],
             inputs=[
                 io.MultiType.Input("image", [io.Image, io.Video], tooltip="A picture, or a clip's first frame."),
-                io.Int.Input("frames", default=77, min=1, max=MOST_FRAMES, tooltip="The length of the shot."),
+                io.Int.Input("frames", default=77, min=1, max=MAX_FRAMES, tooltip="The length of the shot."),
                 io.Float.Input(
                     "frame_rate", default=16, min=1, max=240, step=0.001, tooltip="The model was trained at 16."
                 ),
@@ -71,6 +71,6 @@ class SceneFromImage(io.ComfyNode):
 
     @classmethod
     def execute(cls, image: Any, frames: int, frame_rate: float, fov_x_degrees: float) -> io.NodeOutput:
-        footage = host.to_footage(image, most_frames=1)
+        footage = host.to_footage(image, max_frames=1)
         playback = Playback(exact_rate(Fraction(frame_rate)), colour=footage.playback.colour)
         return io.NodeOutput(image_scene(footage.frames[torch.tensor([0])], frames, playback, fov_x_degrees or None))

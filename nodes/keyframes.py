@@ -9,10 +9,10 @@ from comfy_api.latest import io
 from ..wiw_core import Camera, Scene
 from ..wiw_core.camera.keyframes import EMPTY, keyed_camera, parse_keys
 from ..wiw_core.camera.moves import make_rig
+from ..wiw_core.files import atomic_write
 from ..wiw_core.scene.proxy import proxy_description, proxy_frames, proxy_pixels
-from ..wiw_core.scene.solve import require_tracked
 from ..wiw_core.scene.subject import find_subject
-from ..wiw_core.whole_files import written_whole
+from ..wiw_core.tracking.solve import require_tracked
 from . import host
 from .camera import LOCKED, anchor_input, base_input
 from .sockets import CAMERA, CATEGORY, scene_input
@@ -52,7 +52,7 @@ class CameraKeyframes(io.ComfyNode):
         if name not in files:
             file = host.temp_path(f"wiw_proxy_{uuid.uuid4().hex}.bin")
             weakref.finalize(scene, file.unlink, missing_ok=True)
-            with written_whole(file) as partial:
+            with atomic_write(file) as partial:
                 partial.write_bytes(proxy_pixels(scene, frames, name[0], host.check_cancelled))
             files[name] = file
         shown = {**proxy_description(scene, rig, frames), "file": files[name].name}

@@ -13,18 +13,18 @@ from torch import Tensor
 from ..wiw_core.backbone.conditioning import image_condition
 from ..wiw_core.backbone.config import LINGBOT_14B
 from ..wiw_core.evidence.blocks import Evidence
+from ..wiw_core.files import require_space
 from ..wiw_core.grid import STEPS
+from ..wiw_core.memory.plan import Plan, make_plan
+from ..wiw_core.memory.regions import demand_of
 from ..wiw_core.sampling.history import History
 from ..wiw_core.sampling.job import DEFAULT_SHIFT, PLAIN, Job
+from ..wiw_core.sampling.journal import Journal, digest
 from ..wiw_core.sampling.kernels import best_kernel, has_kernel
-from ..wiw_core.sampling.plan import Plan, make_plan
-from ..wiw_core.sampling.regions import demand_of
-from ..wiw_core.sampling.resume import Journal, digest
 from ..wiw_core.sampling.rollout import rollout
 from ..wiw_core.sampling.shot_job import shot_job
 from ..wiw_core.sampling.take import Kept, Take
 from ..wiw_core.scene.shot import Shot
-from ..wiw_core.whole_files import require_space
 from . import host
 from .model import GUIDANCE, require_lingbot
 from .prompts import read_prompts

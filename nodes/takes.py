@@ -5,11 +5,11 @@ from typing import Any
 from comfy_api.latest import io, ui
 
 from ..wiw_core.evidence.retrieval_chart import retrieval_chart
+from ..wiw_core.memory.window import Window
 from ..wiw_core.sampling.history import DEFAULT_LATENTS
 from ..wiw_core.sampling.shot_job import plan_history
 from ..wiw_core.sampling.take import Kept, Take
 from ..wiw_core.sampling.take_file import SUFFIX, load_take, save_take
-from ..wiw_core.sampling.window import Window
 from ..wiw_core.scene.shot import Shot
 from . import host
 from .model import require_lingbot

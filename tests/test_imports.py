@@ -5,7 +5,20 @@ import sys
 from tools.environment import ROOT
 
 # A folder of wiw_core may import only those before it.
-ORDER = ["camera", "scene", "render", "body", "evidence", "backbone", "sampling"]
+ORDER = [
+    "media",
+    "camera",
+    "depth",
+    "tracking",
+    "scene",
+    "editing",
+    "render",
+    "body",
+    "evidence",
+    "backbone",
+    "memory",
+    "sampling",
+]
 WITH_ONLY_TORCH = """
 import sys
 sys.modules.update(dict.fromkeys(["av", "cv2", "scipy", "einops", "gguf", "pygltflib", "OpenEXR", "PIL", "pytest"]))

@@ -9,7 +9,7 @@ import pytest
 import install
 from tools.environment import ROOT, requirements_in
 from wiw_core import read_camera
-from wiw_core.scene.depth_files import read_depth
+from wiw_core.depth.files import read_depth
 
 FORMAT_LIBRARIES = ("OpenEXR", "pygltflib", "gguf")
 

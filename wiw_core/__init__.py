@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .render.view import View
     from .render.warp import warp
     from .scene.scene import Scene
-    from .scene.solve import solve_camera
+    from .tracking.solve import solve_camera
 
 __all__ = ["Camera", "Scene", "View", "read_camera", "solve_camera", "warp"]
 _HOMES = {
@@ -20,7 +20,7 @@ _HOMES = {
     "Scene": ".scene.scene",
     "View": ".render.view",
     "read_camera": ".camera.formats",
-    "solve_camera": ".scene.solve",
+    "solve_camera": ".tracking.solve",
     "warp": ".render.warp",
 }
 

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 # The devices on which compiling is tried. It needs Triton, which Windows installs lack.
 COMPILED_DEVICES = {"cuda"} if importlib.util.find_spec("triton") else set()
-SMALLEST_COMPILED = 2**20  # elements; below this a compile never earns its time back
+MIN_COMPILED_ELEMENTS = 2**20  # elements; below this a compile never earns its time back
 
 
 def seconds(call: Callable[[], object], device: torch.device, repeats: int = 3) -> float:
@@ -68,7 +68,7 @@ def fused(plain: Callable[P, Tensor]) -> Callable[P, Tensor]:
     @functools.wraps(plain)
     def call(*args: P.args, **kwargs: P.kwargs) -> Tensor:
         first: Any = args[0]
-        if first.device.type not in COMPILED_DEVICES or first.numel() < SMALLEST_COMPILED:
+        if first.device.type not in COMPILED_DEVICES or first.numel() < MIN_COMPILED_ELEMENTS:
             return plain(*args, **kwargs)
         key = _signature((args, tuple(kwargs.items())))
         if key not in chosen:

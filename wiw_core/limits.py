@@ -2,12 +2,12 @@
 
 from .grid import Size
 
-MOST_FRAMES = 4093  # the model's 1024 time positions
-MOST_PIXELS = 8192 * 4320
+MAX_FRAMES = 4093  # the model's 1024 time positions
+MAX_PIXELS = 8192 * 4320
 
 
 def require_within_limits(name: str, frames: int, size: Size) -> None:
-    if frames > MOST_FRAMES:
-        raise ValueError(f"{name} has more than {MOST_FRAMES} frames, the longest shot that the model takes. Trim it.")
-    if size[0] * size[1] > MOST_PIXELS:
+    if frames > MAX_FRAMES:
+        raise ValueError(f"{name} has more than {MAX_FRAMES} frames, the longest shot that the model takes. Trim it.")
+    if size[0] * size[1] > MAX_PIXELS:
         raise ValueError(f"{name} is {size[0]}x{size[1]}, which is more pixels than 8K. Scale it down.")

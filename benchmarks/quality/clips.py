@@ -12,12 +12,12 @@ from PIL import Image
 
 from tools.headless.batch import named_like
 from wiw_core.camera.formats.track import natural_order
+from wiw_core.depth.files import VIDEO_SUFFIXES
+from wiw_core.files import atomic_write
 from wiw_core.images import resize, size_of, within_area
-from wiw_core.scene.depth_files import VIDEO_SUFFIXES
-from wiw_core.scene.playback import Playback
-from wiw_core.scene.video_reader import read_video
-from wiw_core.scene.video_writer import write_video
-from wiw_core.whole_files import written_whole
+from wiw_core.media.playback import Playback
+from wiw_core.media.video_reader import read_video
+from wiw_core.media.video_writer import write_video
 
 from .protocol import PIXELS
 
@@ -80,12 +80,12 @@ def prepared(clip: Clip, frames: int, target: Path) -> Path:
         images = (torch.from_numpy(np.array(Image.open(file).convert("RGB")))[None] for file in files[:frames])
         playback = Playback(DAVIS_RATE)
     else:
-        footage = read_video(clip.source, most_frames=frames)
+        footage = read_video(clip.source, max_frames=frames)
         images = (footage.frames[number] for number in torch.arange(len(footage.frames)).split(1))
         playback = Playback(footage.playback.frame_rate, colour=footage.playback.colour._replace(deep=False))
     first = next(images)
     width, height = (max(2, side // 2 * 2) for side in within_area(size_of(first), 1.05 * PIXELS))
-    with written_whole(target) as partial:
+    with atomic_write(target) as partial:
         write_video(
             partial, (resize(image, (width, height)) for image in itertools.chain([first], images)), playback, crf=8
         )

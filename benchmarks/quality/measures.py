@@ -13,7 +13,7 @@ from wiw_core.camera.poses import between, to_rotvec
 
 VGG = "timm/vgg16.tv_in1k"  # torchvision's weights, on which LPIPS was calibrated, as safetensors
 BEST_PSNR = 60.0  # for a frame with no error at all
-FEWEST_PIXELS = 0.01  # of a frame, for it to be scored
+MIN_PIXELS = 0.01  # of a frame, for it to be scored
 STANDING = 0.01  # of the subject's distance: a path that goes no farther has no translation to score
 
 
@@ -41,7 +41,7 @@ def picture_scores(frames: Iterable[tuple[Tensor, Tensor, Tensor]], lpips: torch
     """Means over frames of (result [H, W, 3], reference, the pixels to score [H, W]). LPIPS runs on that device."""
     scores = []
     for result, reference, scored in frames:
-        if scored.float().mean() < FEWEST_PIXELS:
+        if scored.float().mean() < MIN_PIXELS:
             continue
         reference = reference.where(scored[..., None], result)  # so that what is not scored does not reach into windows
         ours, true, inside = result.numpy(), reference.numpy(), scored.numpy()

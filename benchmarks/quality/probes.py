@@ -11,11 +11,11 @@ from torch import Tensor
 from wiw_core import Camera, Scene, warp
 from wiw_core.camera.poses import between
 from wiw_core.images import as_float, pick
+from wiw_core.media.video_reader import read_video
 from wiw_core.render.view import default_device
 from wiw_core.scene.shot import Shot
-from wiw_core.scene.solve import solve
 from wiw_core.scene.subject import typical_depth
-from wiw_core.scene.video_reader import read_video
+from wiw_core.tracking.solve import solve
 
 from .measures import picture_scores
 

@@ -12,7 +12,7 @@ from tools.headless.pool import run_all
 from tools.headless.server import RunError, Server
 from tools.headless.session import fetch_missing, own_server, plain_errors
 from wiw_core.backbone.downloads import UnavailableError
-from wiw_core.whole_files import written_whole
+from wiw_core.files import atomic_write
 
 from .clips import Clip, find_clips, prepared
 from .measures import VGG, vgg_file
@@ -40,7 +40,7 @@ class Job(NamedTuple):
 
 
 def _write(path: Path, text: str) -> None:
-    with written_whole(path) as partial:
+    with atomic_write(path) as partial:
         partial.write_text(text, encoding="utf-8")
 
 

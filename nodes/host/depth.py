@@ -8,10 +8,10 @@ import torch.nn.functional as F
 from comfy.ldm.depth_anything_3.preprocess import compute_target_size
 from torch import Tensor
 
+from ...wiw_core.depth.maps import compact
+from ...wiw_core.depth.stitch import Geometry
 from ...wiw_core.images import as_float, resize
-from ...wiw_core.scene.depth import compact
-from ...wiw_core.scene.stitch import Geometry
-from ...wiw_core.scene.video_reader import Footage
+from ...wiw_core.media.video_reader import Footage
 from .depth_slices import sliced
 from .runtime import Progress
 

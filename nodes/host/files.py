@@ -11,7 +11,7 @@ import folder_paths
 
 from ...wiw_core.backbone.catalogue import ModelSource
 from ...wiw_core.backbone.files import find_checkpoints
-from ...wiw_core.whole_files import written_whole
+from ...wiw_core.files import atomic_write
 
 MODEL_FOLDER, SMPLX_FOLDER = "diffusion_models", "smplx"
 LEGACY_FOLDERS = ("unet", "clip")  # older names, which the host still searches, and may list first
@@ -63,7 +63,7 @@ def offer_input(file: Path, name: str) -> None:
     """Put a file where Load Video can list it, unless one of that name is there. A read-only folder goes without."""
     with contextlib.suppress(OSError):
         if not (target := input_path(name)).exists():
-            with written_whole(target) as partial:
+            with atomic_write(target) as partial:
                 shutil.copyfile(file, partial)
 
 

@@ -12,7 +12,7 @@ import psutil
 import torch
 
 from ...wiw_core.backbone.catalogue import LINGBOT
-from ...wiw_core.sampling.plan import GIB
+from ...wiw_core.memory.plan import GIB
 from .files import checkpoint_names, checkpoint_path
 from .model import load_lingbot
 

@@ -7,7 +7,7 @@ import comfy.model_management as management
 import psutil
 import torch
 
-from ...wiw_core.sampling.plan import HostPinning, Memory
+from ...wiw_core.memory.plan import HostPinning, Memory
 
 USABLE_RAM = 0.85  # of what is installed; the system and the host take the rest
 

@@ -17,7 +17,7 @@ from torch import Tensor
 from ...wiw_core.backbone.checkpoint import Checkpoint, load_weights, open_checkpoint
 from ...wiw_core.backbone.precision import INT8_FORMAT, Precision, in_precision, stored_bytes
 from ...wiw_core.backbone.transformer import Transformer
-from ...wiw_core.sampling.plan import Weights, fits
+from ...wiw_core.memory.plan import Weights, fits
 from .files import fingerprint
 from .memory import installed_memory
 from .runtime import Progress

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from ...wiw_core.images import size_of
 from ...wiw_core.limits import require_within_limits
-from ...wiw_core.scene.playback import Audio, ColourTags, Playback, exact_rate
-from ...wiw_core.scene.video_reader import Footage, read_video
-from ...wiw_core.scene.video_writer import write_video
+from ...wiw_core.media.playback import Audio, ColourTags, Playback, exact_rate
+from ...wiw_core.media.video_reader import Footage, read_video
+from ...wiw_core.media.video_writer import write_video
 from .runtime import Progress, check_cancelled
 
 PLAIN_FILE = ("__file", "__start_time", "__duration")  # the ends of the names of all that a trimmed file holds
@@ -36,11 +36,11 @@ class _Video(InputImpl.VideoFromFile):
             raise
 
 
-def to_footage(video: Any, most_frames: int = 0) -> Footage:
-    """With `most_frames`, a file is read no further than that."""
+def to_footage(video: Any, max_frames: int = 0) -> Footage:
+    """With `max_frames`, a file is read no further than that."""
     if _is_plain_file(video):
         start, duration = video.get_active_trim_window()
-        return read_video(video.get_stream_source(), start, duration, check_cancelled, most_frames)
+        return read_video(video.get_stream_source(), start, duration, check_cancelled, max_frames)
     if isinstance(video, Tensor):
         video = InputImpl.VideoFromComponents(Types.VideoComponents(images=video, frame_rate=Playback.frame_rate))
     parts = video.get_components()

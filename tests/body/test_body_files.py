@@ -16,8 +16,8 @@ from wiw_core.body.formats import read_body, read_gaussians
 from wiw_core.body.gaussians import Gaussians
 from wiw_core.body.skin import interpolate, texels
 from wiw_core.camera.poses import from_rotvec, transform
+from wiw_core.media.playback import Playback
 from wiw_core.scene import sample
-from wiw_core.scene.playback import Playback
 
 RIG = robot_rig(range(12), detail=0.5)
 

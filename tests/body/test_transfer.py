@@ -9,7 +9,7 @@ from wiw_core import warp
 from wiw_core.body.avatar_view import draft_with, render_avatar
 from wiw_core.body.formats.mhr import read_mhr
 from wiw_core.body.people import Avatar, Bodies
-from wiw_core.body.transfer import retarget, transfer_motion
+from wiw_core.body.retarget import retarget, transfer_motion
 from wiw_core.images import dilate, erode
 from wiw_core.scene.shot import set_up_shot
 

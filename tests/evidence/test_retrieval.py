@@ -11,8 +11,8 @@ from wiw_core.camera.moves import Timing
 from wiw_core.evidence.blocks import OWN
 from wiw_core.evidence.retrieval import diverse_best
 from wiw_core.evidence.retrieval_chart import COLOURS, retrieval_chart
+from wiw_core.memory.window import Window
 from wiw_core.sampling.shot_job import plan_history, shot_job
-from wiw_core.sampling.window import Window
 from wiw_core.scene.shot import set_up_shot
 
 

@@ -13,7 +13,7 @@ from tools.environment import ROOT
 from wiw_core.backbone.checkpoint import open_checkpoint, random_model
 from wiw_core.backbone.config import Config
 from wiw_core.backbone.convert import convert
-from wiw_core.sampling.plan import Memory
+from wiw_core.memory.plan import Memory
 
 
 @pytest.fixture(scope="module")
@@ -89,8 +89,8 @@ def test_both_kinds_of_geometry_give_the_lens_in_shares_of_the_frame(pack):
         "intrinsics": torch.eye(3).expand(1, 2, 3, 3),
     }
     assert pack.nodes.host.read_geometry(unposed).intrinsics is None
-    shares = torch.tensor([[0.9, 0, 0.5], [0, 1.5, 0.5], [0, 0, 1]]).expand(2, 3, 3)
-    moge = pack.nodes.host.read_geometry({"depth": depth, "intrinsics": shares, "mask": depth > 0})
+    fractions = torch.tensor([[0.9, 0, 0.5], [0, 1.5, 0.5], [0, 0, 1]]).expand(2, 3, 3)
+    moge = pack.nodes.host.read_geometry({"depth": depth, "intrinsics": fractions, "mask": depth > 0})
     assert moge.intrinsics[0].tolist() == pytest.approx([0.9, 1.5, 0.5, 0.5]) and moge.c2w is None
 
 

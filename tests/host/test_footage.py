@@ -128,8 +128,8 @@ def test_sound_stays_in_sync_after_a_trim_and_a_freeze(server, schemas, shoot, n
 
 
 def disparity_of(depth):
-    nearness = 1 / depth
-    return (nearness - nearness.min()) / (nearness.max() - nearness.min())
+    inverse_depth = 1 / depth
+    return (inverse_depth - inverse_depth.min()) / (inverse_depth.max() - inverse_depth.min())
 
 
 @pytest.mark.parametrize("form", ["smaller", "larger", "8-bit", "rgba", "nan and zeros", "inverted, and said so"])

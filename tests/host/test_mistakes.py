@@ -135,8 +135,8 @@ def test_a_cancel_stops_each_long_node_and_the_next_run_works(server, schemas, w
 def test_a_full_disk_leaves_no_half_file(pack, tmp_path, monkeypatch):
     from support.jobs import take_of, tiny_job
     from wiw_core.camera.formats.export import save_camera
+    from wiw_core.media.playback import Playback
     from wiw_core.sampling.take_file import save_take
-    from wiw_core.scene.playback import Playback
 
     take = take_of(tiny_job(1)[0], torch.zeros(16, 4, 8, 12))
     video = pack.nodes.host.to_video([numbered(9)], 9, Playback())

@@ -5,8 +5,8 @@ from support import golden
 from wiw_core.backbone.checkpoint import load_model
 from wiw_core.backbone.config import LINGBOT_1_3B, LINGBOT_14B
 from wiw_core.backbone.transformer import Transformer
+from wiw_core.memory.store import Placement, Region, Store
 from wiw_core.sampling.attention import KeyBlock, Keys, Routes, attend, select
-from wiw_core.sampling.store import Placement, Region, Store
 from wiw_core.sampling.sweep import CameraTerms, Pass, Sweeper, Text
 
 

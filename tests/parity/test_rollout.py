@@ -4,8 +4,8 @@ import torch
 from benchmarks.plain import plain_rollout
 from support import golden
 from wiw_core.backbone.checkpoint import load_model
+from wiw_core.memory.store import Placement
 from wiw_core.sampling.rollout import rollout
-from wiw_core.sampling.store import Placement
 
 WIW, SETTINGS = golden.load("08_rollout_wiw")
 PLACEMENTS = pytest.mark.parametrize(

@@ -69,8 +69,8 @@ def test_borrowed_pixels_match_the_frames_exposure_and_never_cross_a_cut():
 
 
 @given(st.integers(1, 1400), st.floats(0, 1))
-def test_a_frame_has_a_bounded_number_of_keys_that_include_its_neighbours_and_the_clips_ends(count, share):
+def test_a_frame_has_a_bounded_number_of_keys_that_include_its_neighbours_and_the_clips_ends(count, fraction):
     grid = list(range(0, 3 * count, 3))
-    keys = choose_keys(frame := round(share * grid[-1]), grid)
+    keys = choose_keys(frame := round(fraction * grid[-1]), grid)
     assert len(keys) == len(set(keys)) == min(KEYS, count)
     assert {0, grid[-1], frame // 3 * 3} <= set(keys)

@@ -23,12 +23,12 @@ def test_any_triangles_match_ray_casting_even_through_the_camera(seed, distance)
     found = rasterise(vertices, faces, LENS, SIZE)
     hit = depth.isfinite()
     assert torch.equal(found.face.flatten().long(), face.where(hit, -1))
-    torch.testing.assert_close(found.nearness[found.covered], 1 / depth[hit].float(), atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(found.inverse_depth[found.covered], 1 / depth[hit].float(), atol=1e-4, rtol=1e-4)
     torch.testing.assert_close(corner_weights(vertices, faces, LENS, found)[1], weights[hit].float(), atol=1e-3, rtol=0)
 
 
 def test_a_mesh_with_edges_through_pixel_centres_has_no_cracks_in_any_batch_size(device, monkeypatch):
-    monkeypatch.setattr(raster, "MOST_FRAGMENTS", 50)
+    monkeypatch.setattr(raster, "MAX_FRAGMENTS", 50)
     grid = torch.arange(12 * 16).view(12, 16)
     vertices = lift(grid % 16 * 3 - 2.5, grid // 16 * 3 - 2.5, 2 + torch.rand(12, 16), LENS).flatten(0, 1)
     a, b, c, d = (each.flatten() for each in (grid[:-1, :-1], grid[:-1, 1:], grid[1:, :-1], grid[1:, 1:]))
@@ -39,7 +39,7 @@ def test_a_mesh_with_edges_through_pixel_centres_has_no_cracks_in_any_batch_size
 
 @pytest.mark.parametrize("batch", [100, 2**21])
 def test_gaussians_blend_front_to_back_as_a_dense_sum_does(batch, device, monkeypatch):
-    monkeypatch.setattr(raster, "MOST_FRAGMENTS", batch)
+    monkeypatch.setattr(raster, "MAX_FRAGMENTS", batch)
     centres, axes, colours = (
         torch.randn(60, 3) * 0.7 + torch.tensor([0, 0, 5]),
         0.15 * torch.randn(60, 3, 3),

@@ -11,7 +11,7 @@ from wiw_core.sampling.kernels import best_kernel
 @pytest.fixture(autouse=True)
 def _compile_everything(monkeypatch):
     monkeypatch.setattr(module, "COMPILED_DEVICES", {"cpu", "cuda"})
-    monkeypatch.setattr(module, "SMALLEST_COMPILED", 0)
+    monkeypatch.setattr(module, "MIN_COMPILED_ELEMENTS", 0)
     turn = iter(range(10**6, 0, -1))
     monkeypatch.setattr(module, "seconds", lambda *_: next(turn))  # the compiled one always seems faster
 

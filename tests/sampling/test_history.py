@@ -7,13 +7,13 @@ import torch
 from support import oracle
 from support.jobs import CONFIG, generate, take_of, tiny_job, tiny_model
 from wiw_core.evidence.blocks import OWN, Latent
-from wiw_core.sampling import archive as archives
+from wiw_core.memory import archive as archives
+from wiw_core.memory.plan import GIB, Memory, Weights, make_plan
+from wiw_core.memory.regions import demand_of
+from wiw_core.memory.store import Placement
+from wiw_core.memory.window import Window
 from wiw_core.sampling.history import History
-from wiw_core.sampling.plan import GIB, Memory, Weights, make_plan
-from wiw_core.sampling.regions import demand_of
 from wiw_core.sampling.rollout import rollout
-from wiw_core.sampling.store import Placement
-from wiw_core.sampling.window import Window
 
 OWN_READS = [[], [], [], [], [6, 7], [7, 9, 11], [10]]
 SHARED_READS = [[1], [], [0, 9], [], [], [19], [9]]
@@ -27,7 +27,7 @@ def everything():
     take = take_of(other, generate(other, other_condition))
     job, condition = tiny_job(7, blocks=3, cgar=True)
     warp, body, source = job.evidence
-    body = dataclasses.replace(body, support=body.support * (body.support < 0.3), fewest_tokens=1, strength=1.5)
+    body = dataclasses.replace(body, support=body.support * (body.support < 0.3), min_tokens=1, strength=1.5)
     source = dataclasses.replace(source, camera=tiny_job(7, seed=3)[0].camera, strength=0, steps=frozenset(range(4)))
     reads = [
         [Latent(OWN, n) for n in own] + [Latent(0, n) for n in shared] for own, shared in zip(OWN_READS, SHARED_READS)

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from support.jobs import generate, tiny_job, tiny_model
 from support.scenes import moved, offset, wall
+from wiw_core.memory.window import Window
 from wiw_core.sampling.rollout import rollout
 from wiw_core.sampling.schedule import SeededNoise
 from wiw_core.sampling.shot_job import shot_job
-from wiw_core.sampling.window import Window
 from wiw_core.scene.shot import set_up_shot
 
 

@@ -15,8 +15,8 @@ from wiw_core.backbone.identity import identity_of
 from wiw_core.camera.moves import Timing
 from wiw_core.camera.steps import camera_steps
 from wiw_core.evidence.blocks import Evidence
-from wiw_core.sampling import resume
-from wiw_core.sampling.resume import Journal, digest
+from wiw_core.sampling import journal as resume
+from wiw_core.sampling.journal import Journal, digest
 from wiw_core.sampling.rollout import rollout
 from wiw_core.sampling.schedule import SeededNoise
 from wiw_core.sampling.shot_job import shot_job
@@ -181,9 +181,7 @@ def test_what_is_kept_for_resuming_is_bounded_and_never_stops_a_run(tmp_path):
     for name in range(9):
         list(Journal(tmp_path, str(name)).recording([torch.ones(3)]))
         os.utime(tmp_path / f"job-{name}", (now := (tmp_path.stat().st_mtime - 100 + name), now))
-    assert sorted(path.name for path in tmp_path.iterdir()) == [
-        f"job-{name}" for name in range(9 - resume.MOST_JOBS, 9)
-    ]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [f"job-{name}" for name in range(9 - resume.MAX_JOBS, 9)]
     os.utime(tmp_path / "job-8", (0, 0))
     Journal(tmp_path, "7")
     assert not (tmp_path / "job-8").exists()

@@ -11,10 +11,10 @@ import pytest
 from support.media import click_at, encode, numbered
 from tools.headless.graph import load_graph
 from wiw_core.camera.keyframes import curves, parse_keys
-from wiw_core.limits import MOST_FRAMES
-from wiw_core.scene import depth_files
-from wiw_core.scene.depth_files import read_depth
-from wiw_core.scene.video_reader import read_video
+from wiw_core.depth import files as depth_files
+from wiw_core.depth.files import read_depth
+from wiw_core.limits import MAX_FRAMES
+from wiw_core.media.video_reader import read_video
 
 DEPTH = np.linspace(1, 9, 2 * 12 * 16, dtype=np.float32).reshape(2, 12, 16)
 WRITERS = {
@@ -81,17 +81,17 @@ def test_workflows(tmp_path):
 
 
 def test_files_past_the_limits_are_refused_before_they_are_decoded(tmp_path, monkeypatch):
-    long = encode(tmp_path / "long.mkv", numbered(1, (16, 16)).expand(MOST_FRAMES + 1, -1, -1, -1), "-c:v", "ffv1")
+    long = encode(tmp_path / "long.mkv", numbered(1, (16, 16)).expand(MAX_FRAMES + 1, -1, -1, -1), "-c:v", "ffv1")
     seen = []
     for read in (read_video, read_depth):
-        with pytest.raises(ValueError, match=f"more than {MOST_FRAMES} frames"):
+        with pytest.raises(ValueError, match=f"more than {MAX_FRAMES} frames"):
             read(long, check=lambda: seen.append(1))
     assert len(seen) <= 1
     WRITERS["a.png"](huge := tmp_path / "huge.png")
     huge.write_bytes(huge.read_bytes()[:16] + (30000).to_bytes(4, "big") * 2 + huge.read_bytes()[24:])
     with pytest.raises(ValueError, match="30000x30000"):
         read_depth(huge)
-    monkeypatch.setattr(depth_files, "LARGEST_ARCHIVE", 1000)
+    monkeypatch.setattr(depth_files, "MAX_ARCHIVE_BYTES", 1000)
     WRITERS["a.npz"](tmp_path / "a.npz")
     with pytest.raises(ValueError, match="unpacks to more than"):
         read_depth(tmp_path / "a.npz")

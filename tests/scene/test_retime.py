@@ -10,8 +10,8 @@ from support.media import numbered, numbers
 from support.scenes import court, film, wall
 from wiw_core import warp
 from wiw_core.camera import retime
+from wiw_core.media.playback import Audio, Playback
 from wiw_core.sampling.shot_job import shot_job
-from wiw_core.scene.playback import Audio, Playback
 from wiw_core.scene.shot import set_up_shot
 
 

@@ -9,7 +9,7 @@ from support.media import numbered, numbers
 from support.scenes import court, moved, offset, wall
 from wiw_core.camera.moves import Timing
 from wiw_core.camera.poses import between, to_rotvec, transform
-from wiw_core.scene.shot import LONGEST_LEAD_IN, set_up_shot, working_size
+from wiw_core.scene.shot import MAX_LEAD_IN, set_up_shot, working_size
 from wiw_core.scene.subject import find_subject
 
 
@@ -44,7 +44,7 @@ def test_a_lead_in_starts_at_the_source_and_is_no_faster_than_the_shot():
     )
     shot = set_up_shot(scene, camera)
     steps = between(shot.working.c2w[:-1], shot.working.c2w[1:])
-    assert 0 < shot.lead_in < LONGEST_LEAD_IN and not shot.working.time[: shot.lead_in].any()
+    assert 0 < shot.lead_in < MAX_LEAD_IN and not shot.working.time[: shot.lead_in].any()
     torch.testing.assert_close(shot.working.c2w[0], scene.camera.c2w[0])
     torch.testing.assert_close(shot.working.c2w[shot.delivered], camera.c2w)
     for speed in (steps[:, :3, 3].norm(dim=1), to_rotvec(steps).norm(dim=1)):
@@ -53,7 +53,7 @@ def test_a_lead_in_starts_at_the_source_and_is_no_faster_than_the_shot():
 
 def test_a_lead_in_is_capped_and_only_there_when_needed():
     scene = wall(9)
-    assert set_up_shot(scene, offset(scene.camera, rotvec=(0, 1.0, 0))).lead_in == LONGEST_LEAD_IN
+    assert set_up_shot(scene, offset(scene.camera, rotvec=(0, 1.0, 0))).lead_in == MAX_LEAD_IN
     assert set_up_shot(scene, moved(scene, "orbit", degrees_right=30)).lead_in == 0
 
 

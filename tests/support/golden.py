@@ -11,8 +11,8 @@ import torch
 from wiw_core import Camera
 from wiw_core.camera.steps import camera_steps
 from wiw_core.evidence.blocks import Correspondences, Evidence, over_clip
+from wiw_core.memory.window import Window
 from wiw_core.sampling.job import Guidance, Job
-from wiw_core.sampling.window import Window
 
 OURS = Path(__file__).parents[1] / "golden"
 GOLDEN = Path(os.environ.get("WIW_GOLDEN") or OURS)

@@ -4,7 +4,7 @@ import argparse
 import hashlib
 from pathlib import Path
 
-from wiw_core.scene.depth_files import VIDEO_SUFFIXES
+from wiw_core.depth.files import VIDEO_SUFFIXES
 
 from .overrides import file_of
 from .server import files_of

@@ -19,7 +19,7 @@ from typing import Any
 
 import aiohttp
 
-from wiw_core.whole_files import written_whole
+from wiw_core.files import atomic_write
 
 from ..environment import link_folder
 from .graph import Graph
@@ -132,7 +132,7 @@ class Server:
         """Copy a file that a node saved."""
         address = f"{self.url}/view?{urllib.parse.urlencode(entry)}"
         with (
-            written_whole(target) as partial,
+            atomic_write(target) as partial,
             self._reaching(),
             _direct.open(address, timeout=SILENT_SECONDS) as response,
         ):

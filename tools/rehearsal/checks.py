@@ -9,7 +9,7 @@ import torch
 
 from wiw_core.backbone.conditioning import require_prompt
 from wiw_core.backbone.config import LINGBOT_1_3B, TEXT_ROWS
-from wiw_core.sampling.plan import GIB
+from wiw_core.memory.plan import GIB
 
 from ..templates.prompts import NEUTRAL_PROMPT
 from .meter import Stage

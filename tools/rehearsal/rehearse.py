@@ -9,7 +9,7 @@ from pathlib import Path
 import av
 
 from wiw_core.backbone.catalogue import TEXT_ENCODER
-from wiw_core.sampling.plan import GIB
+from wiw_core.memory.plan import GIB
 
 from ..environment import host_folder
 from ..headless.in_process import import_pack

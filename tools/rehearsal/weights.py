@@ -15,7 +15,7 @@ from wiw_core.backbone.config import LINGBOT_1_3B
 from wiw_core.backbone.convert import stream_safetensors
 from wiw_core.backbone.files import INDEX_NAMES
 from wiw_core.backbone.transformer import Transformer
-from wiw_core.whole_files import written_whole
+from wiw_core.files import atomic_write
 
 from ..templates.prompts import NEUTRAL_PROMPT, SAMPLE_PROMPTS
 
@@ -57,7 +57,7 @@ def _lingbot(folder: Path) -> None:
         name: f"model-{(end - 1) * SHARDS // ends[-1] + 1:05}-of-{SHARDS:05}.safetensors"
         for name, end in zip(layout, ends)
     }
-    with written_whole(folder) as partial:
+    with atomic_write(folder) as partial:
         for shard in sorted(set(homes.values())):
             _write(partial / shard, {name: like for name, like in layout.items() if homes[name] == shard})
         index = {"metadata": {"total_size": ends[-1]}, "weight_map": homes}

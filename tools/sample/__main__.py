@@ -13,9 +13,9 @@ from torch import Tensor
 
 from wiw_core import Scene
 from wiw_core.images import as_bytes
-from wiw_core.scene.playback import Audio, Playback
+from wiw_core.media.playback import Audio, Playback
+from wiw_core.media.video_writer import write_video
 from wiw_core.scene.sample import BODY, DRIVER, EDITED_FRAME, FOLDER, SECOND_VIEW, WHITE_DEPTH, second_camera
-from wiw_core.scene.video_writer import write_video
 
 from . import courtyard
 from .rig import figure_glb, robot_rig

@@ -43,8 +43,10 @@ class Capsule:
         side = _first_root(
             _dot(across_ray, across_ray), _dot(across, across_ray), _dot(across, across) - self.radius**2
         )
-        share = along_offset + side * along_ray
-        return side.where((share > 0) & (share < 1), MISS).minimum(to_ball(self.anchor)).minimum(to_ball(self.end))
+        fraction = along_offset + side * along_ray
+        return (
+            side.where((fraction > 0) & (fraction < 1), MISS).minimum(to_ball(self.anchor)).minimum(to_ball(self.end))
+        )
 
     def normal(self, points: Tensor) -> Tensor:
         axis, offset = torch.tensor(self.end) - torch.tensor(self.anchor), points - torch.tensor(self.anchor)

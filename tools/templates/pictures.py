@@ -10,8 +10,8 @@ from PIL import Image
 from torch import Tensor
 
 from wiw_core.images import resize
+from wiw_core.media.video_reader import read_video
 from wiw_core.scene.sample import VIDEO
-from wiw_core.scene.video_reader import read_video
 
 from ..environment import ROOT
 from ..headless import rewire

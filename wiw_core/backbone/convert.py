@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from ..whole_files import require_space, written_whole
+from ..files import atomic_write, require_space
 from .checkpoint import Checkpoint
 from .files import DTYPES
 from .precision import Precision, in_precision
@@ -35,7 +35,7 @@ def stream_safetensors(
     header = json.dumps({"__metadata__": metadata, **entries}).encode()
     header += b" " * (-len(header) % 8)
 
-    with written_whole(target) as partial, partial.open("wb") as file:
+    with atomic_write(target) as partial, partial.open("wb") as file:
         require_space(target.parent, ends[-1], target.name)
         file.write(len(header).to_bytes(8, "little") + header)
         for name, tensor in tensors:

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from ..whole_files import require_space
+from ..files import require_space
 from .catalogue import ModelSource
 from .files import find_files, read_header
 

@@ -16,7 +16,7 @@ from .people import Person
 from .steady import steadied
 
 PROBE_PIXELS = 64 * 64
-FEWEST_MATCHES = 8  # pixels
+MIN_MATCHES = 8  # pixels
 ON_THE_MASK = 0.3  # of a body's pixels, for the subject mask to be that person's
 SIZE_SECONDS, PLACE_SECONDS = 3.0, 1.2
 STRAY = 1.2  # a frame that makes the person this many times their usual size has measured something else
@@ -39,10 +39,8 @@ def _depth_ratios(vertices: Tensor, faces: Tensor, scene: Scene, frame: int) -> 
     raster, depth = rasterise(vertices, faces, box.lens, box.size), box.read(scene.depth[frame].cpu())
     matched = raster.covered & (depth > 0) & depth.isfinite()
     masked = matched & (scene.mask is not None and box.read(scene.mask[frame].cpu()) > 0.5)
-    ratios = depth * raster.nearness
-    medians = [
-        float(ratios[each].median()) if each.sum() >= FEWEST_MATCHES else torch.nan for each in (matched, masked)
-    ]
+    ratios = depth * raster.inverse_depth
+    medians = [float(ratios[each].median()) if each.sum() >= MIN_MATCHES else torch.nan for each in (matched, masked)]
     return [*medians, float(masked.sum() / matched.sum())]
 
 

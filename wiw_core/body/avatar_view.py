@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..camera.camera import Camera
-from ..camera.transfer import pixel_index, transfer, transfer_matrix
+from ..camera.reprojection import pixel_index, transfer, transfer_matrix
 from ..grid import WORKING_PIXELS
 from ..images import dilate, pick, pixel_centres, within_area
 from ..render.view import Picture, View
@@ -19,12 +19,12 @@ SAME_SURFACE = 0.04  # a warp pixel this near the source's depth came from that 
 
 
 def _origins(warp: Picture, camera: Camera, source: Camera, people: Tensor, depth: Tensor, margin: float) -> Origins:
-    """Follow each pixel of the warp back to the source, where `people` is their nearness and `depth` the scene's."""
-    nearness = torch.where(warp.support > 0, 1 / warp.depth, 0)
-    matrix = transfer_matrix(camera, source, nearness.device)[..., None, None]
-    u, v, scale = transfer(matrix, *pixel_centres(camera.size, nearness.device), nearness)
+    """Follow each pixel of the warp back to the source, where `people` is their inverse depth and `depth` the scene's."""
+    inverse_depth = torch.where(warp.support > 0, 1 / warp.depth, 0)
+    matrix = transfer_matrix(camera, source, inverse_depth.device)[..., None, None]
+    u, v, scale = transfer(matrix, *pixel_centres(camera.size, inverse_depth.device), inverse_depth)
     index, inside = pixel_index(u, v, scale, source.size)
-    theirs, seen = dilate(people[None], 1).take(index), nearness * scale
+    theirs, seen = dilate(people[None], 1).take(index), inverse_depth * scale
     agrees = (seen * pick(depth[None], source.size).take(index) - 1).abs() < SAME_SURFACE
     near = (1 / seen - 1 / theirs).abs() < margin
     person = inside & (warp.support > 0) & (theirs > 0) & (agrees | near) & (1 / seen > 1 / theirs - margin)
@@ -40,7 +40,7 @@ def _orderer(avatar: Avatar, scene: Scene, warp: View, hold: bool) -> Callable[[
         camera, source = warp.camera[[frame]], sources[[frame]]
         body = draw(camera).only(torch.tensor(hold or bool(shown[frame] < scene.filmed)))
         depth = scene.depth[shown[frame]].to(warp.device).float()
-        origins = _origins(warped, camera, source, draw.nearness_in_clip(source), depth, margin)
+        origins = _origins(warped, camera, source, draw.inverse_depth_in_clip(source), depth, margin)
         return order(body, warped, camera, source, margin, origins)
 
     return ordered

@@ -20,11 +20,11 @@ CLOTHES = 0.25  # of the body's extent: how far beyond it Gaussians are drawn
 
 
 def _mesh(person: Person, vertices: Tensor, box: CloseUp) -> tuple[Tensor, Tensor]:
-    """Colour and support [h, w, 4], and nearness [h, w], which is negative off the body."""
+    """Colour and support [h, w, 4], and inverse depth [h, w], which is negative off the body."""
     assert person.skin
     raster, looks = rasterise(vertices, person.faces, box.lens, box.size), vertices.new_zeros(*box.size[::-1], 4)
     looks[raster.covered] = person.skin.at(*corner_weights(vertices, person.faces, box.lens, raster))
-    return looks, raster.nearness
+    return looks, raster.inverse_depth
 
 
 def _gaussians(person: Person, vertices: Tensor, box: CloseUp) -> tuple[Tensor, Tensor]:
@@ -41,12 +41,14 @@ def _drawn(person: Person, vertices: Tensor, box: CloseUp) -> Tensor:
     tight = (close_up(box.camera, vertices) or box).size
     samples = 2 if tight[0] * tight[1] < (SMALL_GAUSSIANS if person.gaussians else SMALL_MESH) else 1
     fine = box._replace(size=(box.size[0] * samples, box.size[1] * samples))
-    looks, nearness = (_gaussians if person.gaussians else _mesh)(person, vertices, fine)
-    means = F.avg_pool2d(torch.cat((looks.permute(2, 0, 1), nearness[None] > 0)), samples).permute(1, 2, 0)
-    share, depth = means[..., 4:], 1 / F.max_pool2d(nearness[None], samples)[0, ..., None]
+    looks, inverse_depth = (_gaussians if person.gaussians else _mesh)(person, vertices, fine)
+    means = F.avg_pool2d(torch.cat((looks.permute(2, 0, 1), inverse_depth[None] > 0)), samples).permute(1, 2, 0)
+    fraction, depth = means[..., 4:], 1 / F.max_pool2d(inverse_depth[None], samples)[0, ..., None]
     # Pixels that are half covered go to the body on its upper and left edges only, so that it does not grow.
-    kept = (share > 0.5) | ((share == 0.5) & (nearness[samples - 1 :: samples, samples - 1 :: samples, None] > 0))
-    return torch.cat((means[..., :4] / share.clamp(min=0.5), depth), dim=-1) * kept
+    kept = (fraction > 0.5) | (
+        (fraction == 0.5) & (inverse_depth[samples - 1 :: samples, samples - 1 :: samples, None] > 0)
+    )
+    return torch.cat((means[..., :4] / fraction.clamp(min=0.5), depth), dim=-1) * kept
 
 
 class Drawer:
@@ -84,12 +86,12 @@ class Drawer:
                 before.copy_(drawn.where(nearer, before))
         return Picture(layers[None, ..., :3], layers[None, ..., 3], layers[None, ..., 4])
 
-    def nearness_in_clip(self, camera: Camera) -> Tensor:
+    def inverse_depth_in_clip(self, camera: Camera) -> Tensor:
         """[H, W] of the people whom the clip shows as they are posed, and 0 elsewhere."""
-        nearness = torch.zeros(*camera.size[::-1], device=self.device)
+        inverse_depth = torch.zeros(*camera.size[::-1], device=self.device)
         for person, vertices in self._posed(camera):
             if person.in_clip:
-                nearness = nearness.maximum(
-                    rasterise(vertices, person.faces, camera.intrinsics[0], camera.size).nearness
+                inverse_depth = inverse_depth.maximum(
+                    rasterise(vertices, person.faces, camera.intrinsics[0], camera.size).inverse_depth
                 )
-        return nearness
+        return inverse_depth

@@ -13,7 +13,7 @@ from .paint import paint
 from .people import Avatar, Bodies, Person
 from .register import register
 
-MOST_POSES = 256  # compared with a Gaussian avatar
+MAX_POSES = 256  # compared with a Gaussian avatar
 
 
 def _for_clip(bodies: Bodies, scene: Scene) -> Bodies:
@@ -42,7 +42,7 @@ def _dressed(people: Sequence[Person], gaussians: Gaussians) -> list[Person]:
     matches = []
     for person in people:
         frames = person.present.nonzero()[:, 0]
-        poses = [person.vertices[frame] for frame in frames[:: -(-len(frames) // MOST_POSES)]]
+        poses = [person.vertices[frame] for frame in frames[:: -(-len(frames) // MAX_POSES)]]
         matches.append(match_pose(gaussians, poses + [person.rest] * (person.rest is not None), person.faces))  # type: ignore[list-item]
     best = min(matches, key=lambda match: match.misfit)
     return [

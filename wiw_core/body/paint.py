@@ -40,7 +40,7 @@ def _sharpness(colours: Tensor, box: CloseUp) -> float:
 def _visible(person: Person, others: Sequence[Person], scene: Scene, frame: int, box: CloseUp) -> Tensor:
     """[h, w]: the depth of the person where the clip surely shows them, and 0 elsewhere."""
     raster = rasterise(in_camera(person.vertices[frame], box.camera), person.faces, box.lens, box.size)
-    own, depth, size = 1 / raster.nearness, box.read(scene.depth[frame].cpu()), person.bulk
+    own, depth, size = 1 / raster.inverse_depth, box.read(scene.depth[frame].cpu()), person.bulk
     shown = raster.covered & ((depth == 0) | ((depth - own).abs() < SCENE_DEPTH * size))
     if scene.mask is not None:  # a mask of this person knows thin limbs better than depth does
         masked = raster.covered & (box.read(scene.mask[frame].cpu()) > 0.5)
@@ -48,7 +48,7 @@ def _visible(person: Person, others: Sequence[Person], scene: Scene, frame: int,
     for other in others:
         if other.present[frame]:
             theirs = rasterise(in_camera(other.vertices[frame], box.camera), other.faces, box.lens, box.size)
-            shown &= dilate(theirs.nearness[None], 1)[0] < raster.nearness
+            shown &= dilate(theirs.inverse_depth[None], 1)[0] < raster.inverse_depth
     if scene.edit and frame:
         shown &= box.read(scene.edit.masks[frame].cpu()) < 0.5
     return own * shown

@@ -15,20 +15,20 @@ from .gaussians import BoundGaussians
 from .mesh import bulk
 from .skin import Skin
 
-MOST_FACES = 2**20
-MOST_POSED_VERTICES = 2**28  # vertices times frames: 3 GiB
-MOST_PEOPLE = 32
-LONGEST_GAP = 6  # frames without a detection that are bridged
+MAX_FACES = 2**20
+MAX_POSED_VERTICES = 2**28  # vertices times frames: 3 GiB
+MAX_PEOPLE = 32
+MAX_GAP = 6  # frames without a detection that are bridged
 
 # What it means when bodies have another length than their clip.
 Ending = Literal["another clip", "person gone", "pose held"]
 
 
 def require_small_enough(faces: int, vertices: int, frames: int) -> None:
-    if faces > MOST_FACES or vertices * frames > MOST_POSED_VERTICES:
+    if faces > MAX_FACES or vertices * frames > MAX_POSED_VERTICES:
         raise ValueError(
             f"The body has {faces} faces and {vertices} vertices in {frames} frames. The limits are "
-            f"{MOST_FACES} faces, and {MOST_POSED_VERTICES} for vertices times frames. Decimate the mesh."
+            f"{MAX_FACES} faces, and {MAX_POSED_VERTICES} for vertices times frames. Decimate the mesh."
         )
 
 
@@ -80,7 +80,7 @@ def from_detections(faces: Tensor, poses: Mapping[int, Tensor], frames: int, res
     for frame, position in enumerate(positions.tolist()):
         before, after = found[int(position)], found[int(np.ceil(position))]
         vertices[frame] = poses[before].lerp(poses[after], position % 1)
-        present[frame] = before <= frame <= after <= before + LONGEST_GAP + 1
+        present[frame] = before <= frame <= after <= before + MAX_GAP + 1
     return Person(faces, vertices, present, rest=rest)
 
 
@@ -94,8 +94,8 @@ class Bodies:
     ending: Ending = "another clip"
 
     def __post_init__(self) -> None:
-        if not 0 < len(self.people) <= MOST_PEOPLE:
-            raise ValueError(f"There must be 1 to {MOST_PEOPLE} people, and {len(self.people)} were found.")
+        if not 0 < len(self.people) <= MAX_PEOPLE:
+            raise ValueError(f"There must be 1 to {MAX_PEOPLE} people, and {len(self.people)} were found.")
         if {len(person.present) for person in self.people} != {len(self.camera or self)}:
             raise ValueError("Bodies and their camera must all have the same number of frames.")
 

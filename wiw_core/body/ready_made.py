@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from ..camera.poses import between, transform
+from ..depth.maps import require_fit
 from ..images import as_float, pick, resize, within_area
 from ..render.view import Picture, View
-from ..scene.depth import require_fit
 from ..scene.shot import Shot
 from ..scene.subject import PROBE_PIXELS, find_subject
 from .ordering import THICKNESS, Layers, layers, order
@@ -17,8 +17,8 @@ BULK_OVER_SILHOUETTE = 1.8  # the roots of a body's surface area and of its area
 def _is_inverted(images: Tensor, masks: Tensor) -> bool:
     """ComfyUI's Load Image gives one minus the alpha. Then all that is masked is the render's blank backdrop."""
     size, step = within_area((images.shape[2], images.shape[1]), PROBE_PIXELS), -(-len(images) // 8)
-    colours, share = as_float(pick(images[::step, ..., :3], size)), pick(masks[::step], size)
-    inside, outside = colours[share > 0.99], colours[share < 0.01]
+    colours, fraction = as_float(pick(images[::step, ..., :3], size)), pick(masks[::step], size)
+    inside, outside = colours[fraction > 0.99], colours[fraction < 0.01]
     return min(len(inside), len(outside)) > 1 and bool(inside.std(0).max() < 0.005 < outside.std(0).max())
 
 
@@ -46,10 +46,10 @@ def view_from_render(shot: Shot, warp: View, images: Tensor, masks: Tensor | Non
     def picture(frame: int, device: torch.device) -> Picture:
         part = slice(index := min(max(frame - shot.lead_in, 0), count - 1), index + 1)
         z = pick(depths[part].to(device).float(), size)
-        share = torch.ones_like(z) if masks is None else pick(masks[part].to(device).float(), size).clamp(0, 1)
+        fraction = torch.ones_like(z) if masks is None else pick(masks[part].to(device).float(), size).clamp(0, 1)
         rgb = as_float(resize(images[part, ..., :3].expand(-1, -1, -1, 3).to(device), size))
-        share = 1 - share if inverted else share
-        return Picture(rgb, share, z).only((share > 0.02) & (z > 0) & z.isfinite() & (frame >= shot.lead_in))
+        fraction = 1 - fraction if inverted else fraction
+        return Picture(rgb, fraction, z).only((fraction > 0.02) & (z > 0) & z.isfinite() & (frame >= shot.lead_in))
 
     probes = [(frame, picture(frame, torch.device("cpu"))) for frame in shot.delivered[:: -(-count // 8)]]
     area = max(float((each.depth / shot.working.intrinsics[frame, 0]).square().sum()) for frame, each in probes)

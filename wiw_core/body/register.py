@@ -22,7 +22,7 @@ from .steady import steadied
 PROBE_PIXELS = 80 * 80
 KEY_FRAMES = 5
 HEADINGS = 12
-FEWEST_POINTS = 12
+MIN_POINTS = 12
 DEPTH_WEIGHT = 0.2
 COLOUR_WEIGHT = 0.2  # of a colour difference, against a distance in units of the subject's spread
 PLACE_SECONDS = 0.6  # shorter than for a detector, since here it smooths across the picture too
@@ -36,7 +36,7 @@ class Seen(NamedTuple):
     points: Tensor  # [P, 3] in the camera's axes
     middle: float  # their median depth
     tree: KDTree
-    others: Tensor  # [h, w]: the nearness of all else, which may hide the body
+    others: Tensor  # [h, w]: the inverse depth of all else, which may hide the body
 
 
 class Fit(NamedTuple):
@@ -55,7 +55,7 @@ def _see(scene: Scene, frame: int) -> Seen | None:
     box = box.within(PROBE_PIXELS)
     depth, inside = box.read(scene.depth[frame].cpu()), box.read(mask) > 0.5
     points = box.points(depth)[inside & (depth > 0) & depth.isfinite()]
-    if len(points) < FEWEST_POINTS:
+    if len(points) < MIN_POINTS:
         return None
     middle = float(points[:, 2].median())
     return Seen(
@@ -81,8 +81,8 @@ def _posed(person: Person, seen: Seen, linear: Tensor, place: Tensor) -> Tensor:
 def _shown(person: Person, seen: Seen, linear: Tensor, place: Tensor) -> Tensor:
     """Points, in the camera's axes, on as much of the body as the camera would see."""
     raster = rasterise(_posed(person, seen, linear, place), person.faces, seen.box.lens, seen.box.size)
-    shown = raster.covered & (seen.others < raster.nearness * 1.1)
-    return seen.box.points(1 / raster.nearness)[shown] if shown.any() else in_camera(place[None], seen.box.camera)
+    shown = raster.covered & (seen.others < raster.inverse_depth * 1.1)
+    return seen.box.points(1 / raster.inverse_depth)[shown] if shown.any() else in_camera(place[None], seen.box.camera)
 
 
 def _pairs(person: Person, seen: Seen, linear: Tensor, place: Tensor) -> tuple[Tensor, Tensor]:

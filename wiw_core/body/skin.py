@@ -55,5 +55,5 @@ class Skin:
         below = here + level + 1 - i
         far = (x + y > 1) & (i + j < level - 1)  # in the cell's other half
         corners = torch.stack((torch.where(far, below + 1, here), below, here + 1), dim=1)
-        shares = (1 - x - y).abs(), torch.where(far, 1 - y, x), torch.where(far, 1 - x, y)
-        return interpolate(self.colours, corners, torch.stack(shares, dim=1))
+        fractions = (1 - x - y).abs(), torch.where(far, 1 - y, x), torch.where(far, 1 - x, y)
+        return interpolate(self.colours, corners, torch.stack(fractions, dim=1))

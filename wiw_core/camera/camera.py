@@ -56,15 +56,15 @@ class Camera:
     def at(self, positions: Tensor) -> "Camera":
         """The path at fractional frames."""
         positions = positions.double().clamp(0, len(self) - 1)
-        before, share = self[positions.floor().long()], positions.frac()
-        if not share.any():
+        before, fraction = self[positions.floor().long()], positions.frac()
+        if not fraction.any():
             return before
         after = self[positions.ceil().long()]
         intrinsics, time = (
-            before.intrinsics.lerp(after.intrinsics, share[:, None].float()),
-            before.time.lerp(after.time, share.float()),
+            before.intrinsics.lerp(after.intrinsics, fraction[:, None].float()),
+            before.time.lerp(after.time, fraction.float()),
         )
-        return Camera(blend(before.c2w, after.c2w, share), intrinsics, self.size, time, self.locked)
+        return Camera(blend(before.c2w, after.c2w, fraction), intrinsics, self.size, time, self.locked)
 
     def resized(self, size: Size) -> "Camera":
         """The same view on another grid of pixels."""

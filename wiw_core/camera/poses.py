@@ -49,11 +49,11 @@ def to_rotvec(matrix: Tensor) -> Tensor:
     return torch.from_numpy(_rotations(matrix).as_rotvec())
 
 
-def blend(first: Tensor, second: Tensor, share: Tensor) -> Tensor:
-    """Poses `share` [N] of the way from `first` to `second`: a straight line, and the shortest arc."""
-    first, second, share = first.double(), second.double(), share.double()[:, None]
-    turn = from_rotvec(to_rotvec(between(first, second)) * share)
-    return pose(first[..., :3, :3] @ turn, first[..., :3, 3].lerp(second[..., :3, 3], share))
+def blend(first: Tensor, second: Tensor, fraction: Tensor) -> Tensor:
+    """Poses `fraction` [N] of the way from `first` to `second`: a straight line, and the shortest arc."""
+    first, second, fraction = first.double(), second.double(), fraction.double()[:, None]
+    turn = from_rotvec(to_rotvec(between(first, second)) * fraction)
+    return pose(first[..., :3, :3] @ turn, first[..., :3, 3].lerp(second[..., :3, 3], fraction))
 
 
 def mean_pose(poses: Tensor) -> Tensor:

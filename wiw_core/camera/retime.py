@@ -39,8 +39,8 @@ def ramp(frames: int, first_frame: int, last_frame: int, from_speed: float, to_s
         raise ValueError("A speed cannot be negative, and not both can be 0. Use reverse or freeze.")
     steps = max(len(span) > 1, round(2 * (len(span) - 1) / (from_speed + to_speed)))
     require_within_limits("The retimed shot", steps, (1, 1))
-    share = torch.linspace(0, 1, steps + 1, dtype=torch.float64)
-    covered = share * (2 * from_speed + share * (to_speed - from_speed)) / (from_speed + to_speed)
+    fraction = torch.linspace(0, 1, steps + 1, dtype=torch.float64)
+    covered = fraction * (2 * from_speed + fraction * (to_speed - from_speed)) / (from_speed + to_speed)
     return _spliced(frames, span, (span.start + (len(span) - 1) * covered).round(decimals=6))
 
 

@@ -14,7 +14,7 @@ from ..grid import LATENT_CHANNELS, STEPS, TOKEN_PIXELS, latent_shape
 NO_LINK = -1
 OWN = -1  # the run being made; other takes count from 0
 DEFAULT_STEPS = frozenset({0, 1, 2})
-FEWEST_WARP_TOKENS = 16
+MIN_WARP_TOKENS = 16
 
 
 class Latent(NamedTuple):
@@ -32,7 +32,7 @@ class Evidence:
     times: Tensor | None = None  # [G] RoPE positions; by default each latent's own
     steps: frozenset[int] = DEFAULT_STEPS  # at which it is attached
     strength: float = 1.0  # multiplies the EWA strength
-    fewest_tokens: int = FEWEST_WARP_TOKENS  # a latent with fewer supported tokens gives no evidence
+    min_tokens: int = MIN_WARP_TOKENS  # a latent with fewer supported tokens gives no evidence
     enables_routing: bool = True  # CGAR acts only in chunks where such a block is present
     made_for: Camera | None = None  # the working camera of its shot
 
@@ -46,12 +46,12 @@ class Evidence:
             raise ValueError(f"Evidence can be active at steps 0 to {STEPS - 1}, not at {sorted(self.steps)}.")
 
     def usable_support(self, latents: slice) -> Tensor:
-        return usable(self.support[latents], self.fewest_tokens) * bool(self.steps)
+        return usable(self.support[latents], self.min_tokens) * bool(self.steps)
 
 
-def usable(support: Tensor, fewest_tokens: int) -> Tensor:
+def usable(support: Tensor, min_tokens: int) -> Tensor:
     """ω [G, rows, columns], with latents that have too few supported tokens cleared."""
-    return support * ((support > 0).sum((1, 2), keepdim=True) >= fewest_tokens)
+    return support * ((support > 0).sum((1, 2), keepdim=True) >= min_tokens)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,13 +9,13 @@ from ..grid import Encoder, frames_of
 from ..render.fill import filled
 from ..render.view import View
 from ..scene.shot import Shot
-from .blocks import DEFAULT_STEPS, FEWEST_WARP_TOKENS, Evidence, usable
+from .blocks import DEFAULT_STEPS, MIN_WARP_TOKENS, Evidence, usable
 from .support import by_latent, token_means, token_support
 
 
-def fewest_tokens(view: View) -> int:
+def min_tokens(view: View) -> int:
     """A few stray tokens of a warp are noise, but a distant body may be no larger."""
-    return FEWEST_WARP_TOKENS if view.is_warp else 1
+    return MIN_WARP_TOKENS if view.is_warp else 1
 
 
 def shown_to_model(view: View, latents: Sequence[int]) -> Iterator[tuple[Tensor, Tensor]]:
@@ -24,7 +24,7 @@ def shown_to_model(view: View, latents: Sequence[int]) -> Iterator[tuple[Tensor,
     for latent in latents:
         pictures = [render(frame) for frame in torch.tensor(frames_of(latent)).split(1)]
         support = token_support(torch.cat([token_means(picture.support) for picture in pictures]))
-        yield filled(pictures[-1])[0].cpu(), usable(support[None], fewest_tokens(view))[0].cpu()
+        yield filled(pictures[-1])[0].cpu(), usable(support[None], min_tokens(view))[0].cpu()
 
 
 def encode_view(
@@ -42,4 +42,4 @@ def encode_view(
     latents = encode(frames())
     support = torch.stack([token_support(part) for part in by_latent(torch.cat(means))])
     camera = shot.steps_of(view.camera) if view.made_for else shot.steps
-    return Evidence(latents, support, camera, None, steps, strength, fewest_tokens(view), view.is_warp, shot.working)
+    return Evidence(latents, support, camera, None, steps, strength, min_tokens(view), view.is_warp, shot.working)

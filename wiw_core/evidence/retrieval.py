@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..camera.camera import Camera, lift
-from ..camera.transfer import pixel_index, transfer, transfer_matrix
+from ..camera.reprojection import pixel_index, transfer, transfer_matrix
 from ..grid import CHUNK, FRAMES_PER_LATENT
 from ..images import erode, pixel_centres, within_area
 from ..render.warp import warp
@@ -20,12 +20,12 @@ from .blocks import OWN, Latent
 
 PROBE_PIXELS = 48 * 27
 POINT_STRIDE = 2  # of the probe's pixels
-# Of the usual nearness, taken in turn: what is invented may be at any distance.
+# Of the usual inverse depth, taken in turn: what is invented may be at any distance.
 PROXIES = torch.tensor([2.5, 1, 0.4, 0])
 HIDDEN = 1.1  # a surface this many times nearer hides a point
 KNOWN_WEIGHT = 0.25  # of a place that the source or the window already shows
-LEAST_NEWS = 0.01  # of the points, or 4% of the view at one proxy depth: less is not worth a block
-LEAST_GAIN = 0.002  # of the view's weight, for one more latent
+MIN_EVICTED_FRACTION = 0.01  # of the points, or 4% of the view at one proxy depth: less is not worth a block
+MIN_GAIN = 0.002  # of the view's weight, for one more latent
 NEARBY_LATENTS = 2.0  # another take's latents count up to double within about this many of the same moment
 
 
@@ -33,14 +33,14 @@ class Sight(NamedTuple):
     """What one camera for each latent sees of the scene."""
 
     camera: Camera
-    nearness: Tensor  # [latents, h, w], NaN where the model must invent
+    inverse_depth: Tensor  # [latents, h, w], NaN where the model must invent
 
 
 def _joined(sights: Sequence[Sight]) -> Sight:
     c2w, lenses, time = (
         torch.cat([getattr(each.camera, name) for each in sights]) for name in ("c2w", "intrinsics", "time")
     )
-    return Sight(Camera(c2w, lenses, sights[0].camera.size, time), torch.cat([each.nearness for each in sights]))
+    return Sight(Camera(c2w, lenses, sights[0].camera.size, time), torch.cat([each.inverse_depth for each in sights]))
 
 
 def _sight(scene: Scene, path: Camera, device: torch.device | None, check: Callable[[], None]) -> Sight:
@@ -57,18 +57,18 @@ def coverage(target: Sight, latent: int, others: Camera, blockers: Tensor, proxy
     """[others, points]: how well each camera sees each point of one target view, from 0 to 1.
 
     A point counts if it is in the frame and not behind `blockers`, and more the closer the two lines of sight are.
-    Where the target has no surface, the point is put at a multiple of `proxy` nearness, and nothing hides it.
+    Where the target has no surface, the point is put at a multiple of `proxy` inverse depth, and nothing hides it.
     """
     camera = target.camera[[latent]]
     x, y = (centres[::POINT_STRIDE] for centres in pixel_centres(camera.size))
-    known = target.nearness[latent, ::POINT_STRIDE, ::POINT_STRIDE]
+    known = target.inverse_depth[latent, ::POINT_STRIDE, ::POINT_STRIDE]
     turns = (torch.arange(len(y))[:, None] + torch.arange(len(x))) % len(PROXIES)
-    nearness = known.where(~known.isnan(), proxy * PROXIES[turns])
-    u, v, scale = transfer(transfer_matrix(camera, others, known.device)[..., None, None], x, y, nearness)
+    inverse_depth = known.where(~known.isnan(), proxy * PROXIES[turns])
+    u, v, scale = transfer(transfer_matrix(camera, others, known.device)[..., None, None], x, y, inverse_depth)
     index, inside = pixel_index(u, v, scale, others.size)
     hidden = blockers.flatten(1).gather(1, index.flatten(1)).view_as(u) > known * scale * HIDDEN
     rays = lift(x, y, torch.ones(()), camera.intrinsics[0]) @ camera.c2w[0, :3, :3].T
-    theirs = rays + (camera.c2w[0, :3, 3] - others.c2w[:, :3, 3])[:, None, None] * nearness[..., None]
+    theirs = rays + (camera.c2w[0, :3, 3] - others.c2w[:, :3, 3])[:, None, None] * inverse_depth[..., None]
     agreement = F.cosine_similarity(rays, theirs, dim=-1).clamp(min=0)
     return (agreement * (inside & ~hidden)).flatten(1)
 
@@ -79,7 +79,7 @@ def diverse_best(scores: Tensor, weights: Tensor, count: int) -> list[int]:
     covered = torch.zeros_like(weights)
     while len(chosen) < min(count, len(scores)):
         gain, best = ((scores - covered).clamp_(min=0) @ weights).max(0)
-        if gain < LEAST_GAIN * weights.sum():
+        if gain < MIN_GAIN * weights.sum():
             break
         chosen.append(int(best))
         covered = covered.maximum(scores[best])
@@ -97,7 +97,9 @@ def plan_retrieval(
     """For each chunk, at most `count` latents. `in_window` gives those that the chunk at a latent sees anyway."""
     own, *others = (_sight(shot.scene, path, device, check) for path in (shot.working, *takes))
     everything, proxy = _joined([own, *others]), 1 / typical_depth(shot.scene)
-    blockers = erode(everything.nearness.nan_to_num(0), 1)  # the farthest nearby, so that a slope does not hide itself
+    blockers = erode(
+        everything.inverse_depth.nan_to_num(0), 1
+    )  # the farthest nearby, so that a slope does not hide itself
     latents = [Latent(run, n) for run, each in enumerate((own, *others), OWN) for n in range(len(each.camera))]
     shared = list(range(len(own.camera), len(latents)))
     sides = torch.bucketize(everything.camera.time, torch.tensor(shot.scene.breaks), right=True)  # of any cuts
@@ -120,8 +122,8 @@ def plan_retrieval(
         held = F.pad(scores[: len(window)], (0, 0, 0, 1)).amax(0)
         evicted = F.pad(scores[len(window) : start], (0, 0, 0, 1)).amax(0)
         lost = evicted > 2 * held
-        first = len(window) if lost.float().mean() >= LEAST_NEWS else start
-        invented = own.nearness[start : start + CHUNK, ::POINT_STRIDE, ::POINT_STRIDE].isnan().flatten()
+        first = len(window) if lost.float().mean() >= MIN_EVICTED_FRACTION else start
+        invented = own.inverse_depth[start : start + CHUNK, ::POINT_STRIDE, ::POINT_STRIDE].isnan().flatten()
         weights = torch.where(invented, 1, KNOWN_WEIGHT) * torch.where(lost | (held == 0), 1, KNOWN_WEIGHT)
         plan.append(sorted(latents[rows[first + row]] for row in diverse_best(scores[first:], weights, count)))
     return plan

@@ -10,7 +10,7 @@ from ..camera.camera import lift, project
 from ..camera.poses import transform
 from ..grid import Size
 from ..images import pick, pixel_centres
-from ..scene.flow import Flow
+from ..media.flow import Flow
 from ..scene.scene import Scene
 
 SPACING = 4  # pixels between points

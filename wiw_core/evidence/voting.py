@@ -9,8 +9,8 @@ from ..grid import TOKEN_PIXELS, Size
 from .blocks import NO_LINK
 
 DEPTH_BAND = 1.05  # points this far behind the nearest of their cell still count as seen
-FEWEST_POINTS = 4
-LEAST_CONFIDENCE = 0.15
+MIN_POINTS = 4
+MIN_CONFIDENCE = 0.15
 
 
 def cell_of(positions: Tensor, size: Size, cell: int = TOKEN_PIXELS) -> Tensor:
@@ -52,7 +52,7 @@ def vote(source: Tensor, target: Tensor, weights: Tensor, size: Size) -> tuple[T
     counts = groups.bincount(minlength=tokens)
     centre = _lower_medians(source, groups, counts)
     offsets = (source - centre[groups]).abs()
-    good = (counts >= FEWEST_POINTS) & (_lower_medians(offsets, groups, counts) <= TOKEN_PIXELS).all(1)
+    good = (counts >= MIN_POINTS) & (_lower_medians(offsets, groups, counts) <= TOKEN_PIXELS).all(1)
     agreeing = groups.bincount(weights[both] * (offsets <= TOKEN_PIXELS).all(1), minlength=tokens)
     return torch.where(good, cell_of(centre, size), NO_LINK), agreeing.float() * good
 
@@ -65,7 +65,7 @@ def link_latent(
     Each frame has `points` [P, 3] in its source camera (NaN if unseen), the share of them that are usable,
     the target's pose relative to the source, and the source's and the target's lens.
     """
-    if confidence.min() < LEAST_CONFIDENCE:
+    if confidence.min() < MIN_CONFIDENCE:
         points = torch.full_like(points, torch.nan)
     source = last_seen(points, lenses[0], size, cell)
     target = last_seen(transform(c2w.double().inverse(), points), lenses[1], size, cell)

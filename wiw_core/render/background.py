@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..camera.camera import Camera
-from ..camera.transfer import pixel_index, transfer, transfer_matrix
+from ..camera.reprojection import pixel_index, transfer, transfer_matrix
 from ..grid import Size
 from ..images import as_bytes, as_float, dilate, erode, pick, pixel_centres, resize, within_area
 from ..scene.scene import Scene
@@ -20,13 +20,13 @@ from .raster import NOTHING
 from .surface import AXES, prepare, sides
 
 KEYS = 16
-WIDEST_STRIDE = 3  # frames between neighbouring keys
+MAX_STRIDE = 3  # frames between neighbouring keys
 SPREAD_KEYS = 6  # of the keys, those spread over the whole clip
 THUMBNAIL_PIXELS = 144 * 81
 BANK_BYTES = 2**31  # for the colours of all keys; a long, large clip lends at a lower resolution
-LARGEST_KEY = 1920 * 1080
+MAX_KEY_PIXELS = 1920 * 1080
 BORROWED_SUPPORT = 0.7
-LEAST_AGREEMENT = 0.6  # a key that disputes more of the current frame is badly aligned, or from another shot
+MIN_AGREEMENT = 0.6  # a key that disputes more of the current frame is badly aligned, or from another shot
 ROUNDS = 3
 CUT_REACH = 0.05  # of the frame's width
 
@@ -46,9 +46,9 @@ class Background:
     def __init__(self, scene: Scene, size: Size, colour_size: Size, device: torch.device) -> None:
         self.scene, self.device = scene, device
         self.camera, self.small = scene.camera.resized(size), scene.camera.resized(within_area(size, THUMBNAIL_PIXELS))
-        stride = min(WIDEST_STRIDE, -(-scene.filmed // KEYS))
+        stride = min(MAX_STRIDE, -(-scene.filmed // KEYS))
         self.grid = sorted({*range(0, scene.filmed, stride), scene.filmed - 1})
-        self.colour_size = within_area(colour_size, min(LARGEST_KEY, BANK_BYTES / 3 / len(self.grid)))
+        self.colour_size = within_area(colour_size, min(MAX_KEY_PIXELS, BANK_BYTES / 3 / len(self.grid)))
         self._thumbnails: dict[int, Thumbnail] = {}
         self._slots: dict[int, int] = {}  # key frame → its place in the maps below, least recently used first
 
@@ -59,7 +59,7 @@ class Background:
 
     @functools.cached_property
     def _maps(self) -> tuple[Tensor, Tensor, Tensor]:
-        """For each slot: colours; nearness, NOTHING where it must not be borrowed; and the same for its cells."""
+        """For each slot: colours; inverse depth, NOTHING where it must not be borrowed; and the same for its cells."""
         count = min(KEYS + 4, len(self.grid))
         colours = torch.empty(count, *self.colour_size[::-1], 3, dtype=torch.uint8, device=self.device)
         full, small = (torch.empty(count, *each.size[::-1], device=self.device) for each in (self.camera, self.small))
@@ -84,7 +84,7 @@ class Background:
         grid = self.grid[bisect.bisect_left(self.grid, shot.start) : bisect.bisect_left(self.grid, shot.stop)]
         return [key for key in choose_keys(frame, grid) if key != frame]
 
-    def _still_nearness(self, key: int) -> Tensor:
+    def _still_inverse_depth(self, key: int) -> Tensor:
         """The key's inverse depth [1, H, W], with NOTHING on all that moves, is masked, or is not sure."""
         own, others = self._thumbnail(key), self._keys(key)
         surface = prepare(self.scene.depth[key, None].to(self.device), self.camera.size)
@@ -99,16 +99,17 @@ class Background:
             # Around a moving cell, whatever is as near as it moves with it. What is behind it stays.
             # A cell on a soft edge has a depth between the two, so it stands for the nearer.
             mover = erode(own.nearest.nan_to_num(0).where(moving_cells(own, found, weights), torch.inf), 1)
-            unsure |= surface.nearness >= pick(mover, self.camera.size) * (1 - DEPTH_MARGIN)
-        return surface.nearness.masked_fill(unsure, NOTHING)
+            unsure |= surface.inverse_depth >= pick(mover, self.camera.size) * (1 - DEPTH_MARGIN)
+        return surface.inverse_depth.masked_fill(unsure, NOTHING)
 
     def _slot(self, key: int) -> int:
-        colours, nearness, cells = self._maps
+        colours, inverse_depth, cells = self._maps
         if (slot := self._slots.pop(key, None)) is None:
             slot = len(self._slots) if len(self._slots) < len(colours) else self._slots.pop(next(iter(self._slots)))
-            colours[slot], nearness[slot] = self._bank[key][0], self._still_nearness(key)[0]
+            colours[slot], inverse_depth[slot] = self._bank[key][0], self._still_inverse_depth(key)[0]
             centres, nearby = (
-                pick(maps, self.small.size)[0] for maps in (nearness[slot, None], dilate(nearness[slot, None], 2))
+                pick(maps, self.small.size)[0]
+                for maps in (inverse_depth[slot, None], dilate(inverse_depth[slot, None], 2))
             )
             cells[slot] = centres.where(centres >= 0, nearby)
         self._slots[key] = slot
@@ -150,9 +151,16 @@ class Background:
         return a.lerp_(b, x.frac()[:, None]).lerp_(c.lerp_(d, x.frac()[:, None]), y.frac()[:, None]) / 255
 
     def fill(
-        self, frame: int, colour: Tensor, own: Tensor, target: Camera, rgb: Tensor, support: Tensor, nearness: Tensor
+        self,
+        frame: int,
+        colour: Tensor,
+        own: Tensor,
+        target: Camera,
+        rgb: Tensor,
+        support: Tensor,
+        inverse_depth: Tensor,
     ) -> None:
-        """Fill a frame's `rgb`, `support` and `nearness` in place, given its source's `colour` and `own` nearness."""
+        """Fill a frame's `rgb`, `support` and `inverse_depth` in place, given its source's `colour` and `own` inverse depth."""
         holes = (support == 0).flatten().nonzero()[:, 0]
         if not len(holes) or not (keys := self._keys(frame)) or min(self.colour_size) < 2:
             return
@@ -162,9 +170,7 @@ class Background:
         found = compare(self._make_thumbnail(frame, colour[None]).picked(probe.size), probe, others, self.small[keys])
         agreed, disputed = found.agreed.sum((1, 2)), found.disputed.sum((1, 2))
         coarse = target.resized(within_area(target.size, THUMBNAIL_PIXELS))
-        choices, proposals = self._proposals(
-            keys, slots, agreed >= LEAST_AGREEMENT * (agreed + disputed), frame, coarse
-        )
+        choices, proposals = self._proposals(keys, slots, agreed >= MIN_AGREEMENT * (agreed + disputed), frame, coarse)
 
         width, (key_width, key_height) = target.size[0], self.camera.size
         to_key = transfer_matrix(target, self.camera[keys], self.device)
@@ -188,7 +194,7 @@ class Background:
                 landed_u, landed_v, scale = transfer(back, x, y, seen)
                 guess = torch.where(seen >= 0, seen * scale, guess)
             good = inside & (seen >= 0) & (torch.hypot(landed_u - u, landed_v - v) < tolerance)
-            good &= guess >= nearness.take(pixel) * (1 - DEPTH_MARGIN)  # not behind an unseen side
+            good &= guess >= inverse_depth.take(pixel) * (1 - DEPTH_MARGIN)  # not behind an unseen side
             # If this frame could have seen the point and did not bring it here, the point is gone.
             source_x, source_y, scale = transfer(to_source, u, v, guess)
             index, in_frame = pixel_index(source_x, source_y, scale, self.camera.size)
@@ -201,6 +207,6 @@ class Background:
             taken = good.nonzero()[:, 0]
             pixel, key = pixel[taken], key[taken]
             rgb.view(-1, 3)[pixel] = (self._colours(slots[key], x[taken], y[taken]) / found.gain[key]).clamp_(max=1)
-            support.view(-1)[pixel], nearness.view(-1)[pixel] = BORROWED_SUPPORT, guess[taken]
+            support.view(-1)[pixel], inverse_depth.view(-1)[pixel] = BORROWED_SUPPORT, guess[taken]
             left = torch.ones_like(holes, dtype=torch.bool).index_fill_(0, trying[taken], False)
             holes, cell = holes[left], cell[left]

@@ -35,12 +35,12 @@ def _neighbours(known: Tensor, holes: Tensor) -> tuple[Tensor, Tensor]:
     return torch.stack(indices), torch.stack(distances)
 
 
-def fill_from_behind(values: Tensor, known: Tensor, nearness: Tensor) -> Tensor:
+def fill_from_behind(values: Tensor, known: Tensor, inverse_depth: Tensor) -> Tensor:
     """Fill `values` [N, H, W, C] where not `known` from the farthest of the surrounding pixels.
 
-    `nearness` [N, H, W] is inverse depth. A frame with nothing known is left as it is.
+    `inverse_depth` [N, H, W] is inverse depth. A frame with nothing known is left as it is.
     """
-    table = torch.cat((values, nearness[..., None]), dim=-1).flatten(0, 2)
+    table = torch.cat((values, inverse_depth[..., None]), dim=-1).flatten(0, 2)
     known = known.clone(memory_format=torch.contiguous_format)
     for _ in range(2):  # a hole with nothing in its row or column is reached the second time
         holes = (~known).flatten().nonzero()[:, 0]
@@ -61,17 +61,17 @@ def fill_from_behind(values: Tensor, known: Tensor, nearness: Tensor) -> Tensor:
     return table[:, :-1].view(values.shape)
 
 
-def _with_backdrop(rgb: Tensor, known: Tensor, nearness: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _with_backdrop(rgb: Tensor, known: Tensor, inverse_depth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Add a column on each side with the row's far colour, so that near things are not smeared out to the border."""
     any_known = known.any(2, keepdim=True)
-    far = nearness.where(known, torch.nan).nanquantile(0.25, dim=2, keepdim=True).nan_to_num(0)
-    behind = (known & (nearness <= far))[..., None]
+    far = inverse_depth.where(known, torch.nan).nanquantile(0.25, dim=2, keepdim=True).nan_to_num(0)
+    behind = (known & (inverse_depth <= far))[..., None]
     colour = ((rgb * behind).sum(2, keepdim=True) / behind.sum(2, keepdim=True)).nan_to_num(EMPTY_GREY)
     rgb = rgb.masked_fill(~known[..., None], EMPTY_GREY)
     return (
         torch.cat((colour, rgb, colour), 2),
         torch.cat((any_known, known, any_known), 2),
-        torch.cat((far, nearness, far), 2),
+        torch.cat((far, inverse_depth, far), 2),
     )
 
 
@@ -80,8 +80,8 @@ def _softened(rgb: Tensor, hole: Tensor, cell: int) -> Tensor:
     planes = torch.cat((rgb * hole[..., None], hole[..., None].float()), dim=-1).permute(0, 3, 1, 2)
     coarse = F.avg_pool2d(F.avg_pool2d(planes, cell, ceil_mode=True), 3, 1, 1, count_include_pad=False)
     smooth = F.interpolate(coarse, rgb.shape[1:3], mode="bilinear").permute(0, 2, 3, 1)
-    share = smooth[..., 3:]
-    return rgb.lerp(smooth[..., :3] / share.clamp(min=1e-6), hole[..., None] * (2 * share).clamp(max=1))
+    fraction = smooth[..., 3:]
+    return rgb.lerp(smooth[..., :3] / fraction.clamp(min=1e-6), hole[..., None] * (2 * fraction).clamp(max=1))
 
 
 def filled(picture: Picture) -> Tensor:

@@ -71,16 +71,16 @@ class Finisher:
         whole = known > 0.999
         difference = (take + drift - source) * whole
         mismatch = box_mean(_blur(difference, 1).abs().amax(0, keepdim=True), 2)
-        share = ((DISAGREE - mismatch) / (DISAGREE - AGREE)).clamp(0, 1) * (4 * support - 1).clamp(0, 1) * whole
-        share = torch.minimum(box_mean(erode(share, 1), 1), self.last + FADE_IN)
-        self.last = share
+        fraction = ((DISAGREE - mismatch) / (DISAGREE - AGREE)).clamp(0, 1) * (4 * support - 1).clamp(0, 1) * whole
+        fraction = torch.minimum(box_mean(erode(fraction, 1), 1), self.last + FADE_IN)
+        self.last = fraction
 
         # The take keeps its own broad shading, so nothing steps where detail begins.
-        shading = _blur(difference * share, 6) / _blur(share, 6).clamp(min=0.05) - (1 - self.colour) * drift
+        shading = _blur(difference * fraction, 6) / _blur(fraction, 6).clamp(min=0.05) - (1 - self.colour) * drift
         enlarged = resize((take + self.colour * drift).clamp(0, 1).permute(1, 2, 0)[None], self.size)
         sharp = picture.rgb + stretch(shading, self.size).permute(1, 2, 0)
         return enlarged.lerp(
-            sharp, (self.detail * stretch(share, self.size) * (picture.support > 0))[..., None]
+            sharp, (self.detail * stretch(fraction, self.size) * (picture.support > 0))[..., None]
         ).clamp_(0, 1)
 
 

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from ..camera.camera import Camera
-from ..camera.transfer import pixel_index, transfer, transfer_matrix
+from ..camera.reprojection import pixel_index, transfer, transfer_matrix
+from ..depth.objects import grow_over_object
 from ..grid import Size
 from ..images import dilate, erode, pick, pixel_centres
-from ..scene.objects import grow_over_object
 
 DEPTH_MARGIN = 0.07  # inverse depths closer than this share are the same surface
 COLOUR_MARGIN = 0.05  # beyond the range of colours around the place
@@ -19,7 +19,7 @@ OBJECT_CELLS = 16  # how far a moving thing is followed
 class Thumbnail(NamedTuple):
     """Maps [n, h, w], with colours as [n, 3, h, w]."""
 
-    nearness: Tensor  # NaN where unknown
+    inverse_depth: Tensor  # NaN where unknown
     colour: Tensor
     nearest: Tensor  # the extremes of each cell and its neighbours
     farthest: Tensor
@@ -31,10 +31,10 @@ class Thumbnail(NamedTuple):
         return Thumbnail(*(pick(maps.flatten(0, -3), size).view(*maps.shape[:-2], *size[::-1]) for maps in self))
 
 
-def thumbnail(nearness: Tensor, colour: Tensor) -> Thumbnail:
+def thumbnail(inverse_depth: Tensor, colour: Tensor) -> Thumbnail:
     planes = colour.flatten(0, 1)
     extremes = (dilate(planes, 1).view_as(colour), erode(planes, 1).view_as(colour))
-    return Thumbnail(nearness, colour, dilate(nearness, 1), erode(nearness, 1), *extremes)
+    return Thumbnail(inverse_depth, colour, dilate(inverse_depth, 1), erode(inverse_depth, 1), *extremes)
 
 
 def stack(thumbnails: list[Thumbnail]) -> Thumbnail:
@@ -51,11 +51,11 @@ class Comparison(NamedTuple):
 
 
 def compare(own: Thumbnail, camera: Camera, others: Thumbnail, cameras: Camera) -> Comparison:
-    device = own.nearness.device
+    device = own.inverse_depth.device
     matrix = transfer_matrix(camera, cameras, device)[..., None, None]
-    u, v, scale = transfer(matrix, *pixel_centres(camera.size, device), own.nearness.nan_to_num(0))
+    u, v, scale = transfer(matrix, *pixel_centres(camera.size, device), own.inverse_depth.nan_to_num(0))
     index, inside = pixel_index(u, v, scale, cameras.size)
-    index, expected = index.flatten(1), own.nearness * scale
+    index, expected = index.flatten(1), own.inverse_depth * scale
     nearest, farthest = (maps.flatten(1).gather(1, index).view_as(u) for maps in (others.nearest, others.farthest))
     colour, brightest, darkest = (
         maps.flatten(2).gather(2, index[:, None].expand(-1, 3, -1)).unflatten(2, u.shape[1:])
@@ -78,4 +78,4 @@ def moving_cells(own: Thumbnail, found: Comparison, weights: Tensor) -> Tensor:
     on_outline = own.nearest > own.farthest * (1 + 4 * DEPTH_MARGIN)  # where a cell's colour is a mixture
     moving = found.seen_through.any(0, keepdim=True) | ((votes > 0) & ~on_outline)
     # The middle of a slow thing is never uncovered, so follow it in from its edges.
-    return grow_over_object(moving, own.nearness, OBJECT_CELLS, OBJECT_CELLS)
+    return grow_over_object(moving, own.inverse_depth, OBJECT_CELLS, OBJECT_CELLS)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..camera.transfer import transfer
+from ..camera.reprojection import transfer
 from .raster import YIELDING, DepthBuffer, runs
 from .surface import RAMP_RADIUS, Surface
 
@@ -17,7 +17,7 @@ SLIDE = 1.5  # target pixels that two surfaces must slide past each other before
 WIDE_GAP = 24  # target pixels
 FLAT_THICKNESS = 0.75  # a flat-fronted object is taken to be this deep, as a share of its width
 DOUBT_CLOSING, DOUBT_OPENING = 1.5, 0.3  # an outline that is too near spills over what it covers, not what it uncovers
-MOST_TRIM = 3  # source pixels
+MAX_TRIM = 3  # source pixels
 GUARD = 0.5  # background given up around a silhouette, as a share of its likely error
 # Where a run is crossed, and a circle's width over its chord there. The second probe stays within an object that
 # touches a larger one.
@@ -27,7 +27,7 @@ COVERED = 16  # source pixels
 SIDE_STEP = 3  # target pixels between the samples of an unseen side
 
 
-Place = tuple[Tensor, Tensor, Tensor]  # u, v and nearness in the target
+Place = tuple[Tensor, Tensor, Tensor]  # u, v and inverse depth in the target
 
 
 class Outlines(NamedTuple):
@@ -48,8 +48,8 @@ def _breaks(edges: Tensor) -> Tensor:
 
 def find_outlines(surface: Surface, focal: Tensor) -> Outlines:
     """An object's width is the shortest of a few runs of joined pixels: inwards from its outline, and across that."""
-    height, width = surface.nearness.shape[1:]
-    nearness = surface.nearness.flatten()
+    height, width = surface.inverse_depth.shape[1:]
+    inverse_depth = surface.inverse_depth.flatten()
     breaks = [_breaks(surface.edges[0]), _breaks(surface.edges[1].mT)]
     layouts = ((width, height, 1, width), (height, width, width, 1))
     found = []
@@ -59,17 +59,19 @@ def find_outlines(surface: Surface, focal: Tensor) -> Outlines:
         place, line = place[entry], along[entry] // (length + 1)
         frame, line = line // lines, line % lines
         after = frame * height * width + place * stride + line * line_stride
-        inwards = torch.where(nearness[after] > nearness[after - stride], 1, -1)
+        inwards = torch.where(inverse_depth[after] > inverse_depth[after - stride], 1, -1)
         front, run = after - stride * (inwards < 0), (along[entry + inwards] - along[entry]).abs()
         extent = run
-        for share, widening in CHORDS:
-            inside = place - (inwards < 0).long() + inwards * (run * share).long()
+        for fraction, widening in CHORDS:
+            inside = place - (inwards < 0).long() + inwards * (run * fraction).long()
             crossing = torch.searchsorted(across, (frame * length + inside) * (lines + 1) + line, right=True)
             extent = extent.minimum(((across[crossing] - across[crossing - 1]) * widening).long())
         whole, roundness = extent, torch.zeros_like(focal[frame])
         for span in (whole, whole * 2 // 3, whole // 3):
-            middle, end = (nearness[front + inwards * stride * steps.clamp(min=0)] for steps in (span // 2, span - 1))
-            rounder = 2 * (2 * middle / (nearness[front] + end) - 1) * focal[frame] / span.clamp(min=1)
+            middle, end = (
+                inverse_depth[front + inwards * stride * steps.clamp(min=0)] for steps in (span // 2, span - 1)
+            )
+            rounder = 2 * (2 * middle / (inverse_depth[front] + end) - 1) * focal[frame] / span.clamp(min=1)
             # A round thing that touches another is round over only a part of the run, and falls away at both its ends.
             part = (rounder > roundness.clamp(min=ROUND)) & (span > 2 * RAMP_RADIUS) & (middle > end * 1.005)
             better = part | (span is whole)
@@ -82,17 +84,17 @@ def _draw_strips(
     buffer: DepthBuffer, start: Place, end: Place, reaches: tuple[Tensor, Tensor], frame: Tensor, wanted: Tensor
 ) -> None:
     """Straight strips in the target that hide what is behind them and show nothing."""
-    (u, v, nearness), (end_u, end_v, end_nearness) = start, end
+    (u, v, inverse_depth), (end_u, end_v, end_inverse_depth) = start, end
     du, dv = end_u - u, end_v - v
-    counts = (torch.hypot(du, dv) / SIDE_STEP).ceil().clamp(1, 256).int() * (wanted & (end_nearness > 0))
+    counts = (torch.hypot(du, dv) / SIDE_STEP).ceil().clamp(1, 256).int() * (wanted & (end_inverse_depth > 0))
     strip, step = runs(counts)
-    share, half = (step + 0.5) / counts[strip], 0.5 / counts.clamp(min=1)
+    fraction, half = (step + 0.5) / counts[strip], 0.5 / counts.clamp(min=1)
     buffer.draw(
-        u[strip] + share * du[strip],
-        v[strip] + share * dv[strip],
+        u[strip] + fraction * du[strip],
+        v[strip] + fraction * dv[strip],
         (reaches[0] + half * du.abs())[strip],
         (reaches[1] + half * dv.abs())[strip],
-        YIELDING * nearness[strip].lerp(end_nearness[strip], share),
+        YIELDING * inverse_depth[strip].lerp(end_inverse_depth[strip], fraction),
         frame[strip].int(),
         hides_only=True,
     )
@@ -105,16 +107,16 @@ def doubt_outlines(
 
     `reaches` are the half sizes of the source's pixels in the target, and `focal` [N] the source's focal length.
     """
-    height, width = surface.nearness.shape[1:]
+    height, width = surface.inverse_depth.shape[1:]
     front, outwards, extent, roundness = find_outlines(surface, focal)
-    near, far = surface.nearness.take(front), surface.nearness.take(front + outwards)
+    near, far = surface.inverse_depth.take(front), surface.inverse_depth.take(front + outwards)
     frame = front // (height * width)
     x, y, matrix, focal = front % width + 0.5, front // width % height + 0.5, matrix[..., frame], focal[frame]
     reach_u, reach_v = (reach.take(front) for reach in reaches)
 
-    def place(nearness: Tensor, along: Tensor | int = 0) -> Place:
-        u, v, scale = transfer(matrix, x + along, y, nearness)
-        return u, v, nearness * scale
+    def place(inverse_depth: Tensor, along: Tensor | int = 0) -> Place:
+        u, v, scale = transfer(matrix, x + along, y, inverse_depth)
+        return u, v, inverse_depth * scale
 
     (u, v, _), (behind_u, behind_v, _) = place(near), place(far)
     gap = torch.where(outwards.abs() == 1, behind_u - u, behind_v - v) * outwards.sign()
@@ -130,7 +132,7 @@ def doubt_outlines(
     # The last b pixels of a round object of width w span about √(w b) in depth, and parallax turns that into error.
     blur = torch.where(surface.guessed.take(front), RAMP_RADIUS, 1)
     error = torch.where(gap < -SLIDE, DOUBT_CLOSING, DOUBT_OPENING) * parallax * (extent * blur).sqrt()
-    error = error.minimum(extent / 4).clamp(max=MOST_TRIM) * sliding
+    error = error.minimum(extent / 4).clamp(max=MAX_TRIM) * sliding
 
     guarded = (reach_u + GUARD * error, reach_v + GUARD * error)
     _draw_strips(buffer, place(near), place(back), guarded, frame, sliding)
@@ -141,5 +143,5 @@ def doubt_outlines(
     trimmed, inwards = runs(error.int())
     # A network's outline is often a pixel or two inside the object's, which leaves its colours on the background.
     spoilt, beyond = runs(((gap > SLIDE).int() + (gap > WIDE_GAP) * surface.guessed.take(front)).int())
-    behind = (front[spoilt] + (1 + beyond) * outwards[spoilt]).clamp(0, surface.nearness.numel() - 1)
+    behind = (front[spoilt] + (1 + beyond) * outwards[spoilt]).clamp(0, surface.inverse_depth.numel() - 1)
     return torch.cat((behind, front[trimmed] - inwards * outwards[trimmed]))

@@ -11,7 +11,7 @@ TRUST_COLOURS = torch.tensor([[0.85, 0.1, 0.1], [1.0, 0.75, 0.1], [0.1, 0.75, 0.
 
 def trust_map(rgb: Tensor, support: Tensor) -> Tensor:
     """A frame [H, W, 3] in grey, tinted by each token's support [rows, columns]."""
-    share = pick(support[None], size_of(rgb[None]))[0, ..., None] * 2
+    fraction = pick(support[None], size_of(rgb[None]))[0, ..., None] * 2
     none, half, full = TRUST_COLOURS
-    tint = none.lerp(half, share.clamp(max=1)).lerp(full, (share - 1).clamp(min=0))
+    tint = none.lerp(half, fraction.clamp(max=1)).lerp(full, (fraction - 1).clamp(min=0))
     return tint * (0.35 + 0.65 * rgb.mean(-1, keepdim=True))

@@ -8,8 +8,8 @@ from torch import Tensor
 from ..grid import Size
 
 NOTHING = -1
-MOST_FRAGMENTS = 2**21  # made at once
-YIELDING = 0.97  # scales the nearness of what only hides things, so that it loses to a surface at its own depth
+MAX_FRAGMENTS = 2**21  # made at once
+YIELDING = 0.97  # scales the inverse depth of what only hides things, so that it loses to a surface at its own depth
 
 
 def runs(counts: Tensor) -> tuple[Tensor, Tensor]:
@@ -20,8 +20,8 @@ def runs(counts: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def in_batches(counts: Tensor) -> list[slice]:
-    """Consecutive parts of `counts` that each add up to about MOST_FRAGMENTS at most."""
-    sizes = (counts.cumsum(0) // MOST_FRAGMENTS).unique_consecutive(return_counts=True)[1]
+    """Consecutive parts of `counts` that each add up to about MAX_FRAGMENTS at most."""
+    sizes = (counts.cumsum(0) // MAX_FRAGMENTS).unique_consecutive(return_counts=True)[1]
     return [slice(*ends) for ends in itertools.pairwise([0, *sizes.cumsum(0).tolist()])]
 
 
@@ -53,8 +53,8 @@ class DepthBuffer:
         row = (within + 0.5).div_(columns).int()
         return owner, corner.index_select(0, owner).add_(within).add_(row.mul_(width - columns))
 
-    def put(self, pixel: Tensor, nearness: Tensor, owner: Tensor | int) -> None:
-        keys = (nearness.view(torch.int32).long() << 32).add_(owner + 1)
+    def put(self, pixel: Tensor, inverse_depth: Tensor, owner: Tensor | int) -> None:
+        keys = (inverse_depth.view(torch.int32).long() << 32).add_(owner + 1)
         self._keys.view(-1).scatter_reduce_(0, pixel.long(), keys, "amax")
 
     def draw(
@@ -63,14 +63,14 @@ class DepthBuffer:
         v: Tensor,
         reach_u: Tensor,
         reach_v: Tensor,
-        nearness: Tensor,
+        inverse_depth: Tensor,
         frame: Tensor,
         hides_only: bool = False,
     ) -> None:
         owner, pixel = self.cover(u, v, reach_u, reach_v, frame)
-        self.put(pixel, nearness.flatten().index_select(0, owner), NOTHING if hides_only else owner)
+        self.put(pixel, inverse_depth.flatten().index_select(0, owner), NOTHING if hides_only else owner)
 
     def result(self) -> tuple[Tensor, Tensor]:
-        """Each pixel's owner and nearness, [frames, H, W]. Both are NOTHING where nothing was drawn."""
+        """Each pixel's owner and inverse depth, [frames, H, W]. Both are NOTHING where nothing was drawn."""
         owner, bits = self._keys.view(torch.int32).unflatten(2, (-1, 2)).unbind(3)
         return owner - 1, bits.contiguous().view(torch.float32).nan_to_num_(NOTHING)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..camera.camera import Camera
-from ..camera.transfer import transfer, transfer_matrix
+from ..camera.reprojection import transfer, transfer_matrix
 from ..grid import Size
 from ..images import pick, pixel_centres, size_of
 from .outlines import SLIDE, doubt_outlines
@@ -18,9 +18,9 @@ from .raster import NOTHING, YIELDING, DepthBuffer
 from .surface import AXES, Surface, sides
 
 OVERLAP = 0.51  # half a patch, and a little so that rounding opens no crack
-LARGEST_REACH = 48  # target pixels; a patch larger than this is touching the lens
+MAX_REACH = 48  # target pixels; a patch larger than this is touching the lens
 SHARP_AREA = 2.0  # target pixels that a source pixel can cover before its support falls
-LEAST_SUPPORT = 0.25
+MIN_SUPPORT = 0.25
 FILLED_DOUBT = 0.5  # support lost where depth was unknown
 GUESSED_DOUBT = 0.25  # and where it was guessed, once the camera travels
 
@@ -30,7 +30,9 @@ class Lookup(NamedTuple):
 
     u: Tensor  # source position, as shares of its width and height
     v: Tensor
-    nearness: Tensor  # inverse depth in the target of what is there, even if it only hides; NOTHING where nothing is
+    inverse_depth: (
+        Tensor  # inverse depth in the target of what is there, even if it only hides; NOTHING where nothing is
+    )
     support: Tensor
 
 
@@ -39,7 +41,7 @@ class Patches(NamedTuple):
 
     u: Tensor
     v: Tensor
-    nearness: Tensor
+    inverse_depth: Tensor
     reach_u: Tensor  # negative for a patch that is not drawn
     reach_v: Tensor
     jacobian: list[Tensor]  # du/dx, du/dy, dv/dx, dv/dy
@@ -48,46 +50,48 @@ class Patches(NamedTuple):
 
 def _project(surface: Surface, matrix: Tensor) -> Patches:
     matrix = matrix[..., None, None]
-    u, v, scale = transfer(matrix, *pixel_centres(size_of(surface.nearness), matrix.device), surface.nearness)
+    u, v, scale = transfer(matrix, *pixel_centres(size_of(surface.inverse_depth), matrix.device), surface.inverse_depth)
     # How each target coordinate changes along source x and y, on both sides of the pixel, following the surface.
     jacobian, reaches = [], []
     for row, position in zip(matrix, (u, v)):
-        *flat, by_nearness = (torch.addcmul(row[i], position, matrix[2, i], value=-1).mul_(scale) for i in (0, 1, 3))
+        *flat, by_inverse_depth = (
+            torch.addcmul(row[i], position, matrix[2, i], value=-1).mul_(scale) for i in (0, 1, 3)
+        )
         spans = []
         for level, steps, axis in zip(flat, surface.steps, AXES):
-            before, after = (torch.addcmul(level, by_nearness, step) for step in sides(steps, axis))
+            before, after = (torch.addcmul(level, by_inverse_depth, step) for step in sides(steps, axis))
             jacobian.append(before.lerp(after, 0.5))
             spans.append(torch.maximum(before.abs_(), after.abs_(), out=before))
         reaches.append(spans[0].add_(spans[1]).mul_(OVERLAP))
     area = (jacobian[0] * jacobian[3]).addcmul_(jacobian[1], jacobian[2], value=-1)
-    reaches[0].masked_fill_((scale == 0) | (torch.maximum(*reaches) > LARGEST_REACH), -1)
-    return Patches(u, v, scale.mul_(surface.nearness), reaches[0], reaches[1], jacobian, area)
+    reaches[0].masked_fill_((scale == 0) | (torch.maximum(*reaches) > MAX_REACH), -1)
+    return Patches(u, v, scale.mul_(surface.inverse_depth), reaches[0], reaches[1], jacobian, area)
 
 
 def _trust(surface: Surface, matrix: Tensor) -> Tensor:
-    parallax = matrix[:2, 3].norm(dim=0) * surface.nearness.mean((1, 2))
+    parallax = matrix[:2, 3].norm(dim=0) * surface.inverse_depth.mean((1, 2))
     guessing = GUESSED_DOUBT * (parallax / SLIDE).clamp(max=1)[:, None, None]
     return (1 - guessing * surface.guessed).mul_(1 - FILLED_DOUBT * surface.filled)
 
 
 def reproject(surface: Surface, source: Camera, target: Camera, size: Size) -> Lookup:
     """Visibility is solved at `target.size`, and the lookup is given at `size`, which may be finer."""
-    device = surface.nearness.device
+    device = surface.inverse_depth.device
     matrix = transfer_matrix(source, target, device)
     patches = _project(surface, matrix)
     facing = (patches.area > 0).float()
     buffer = DepthBuffer(len(source), target.size, device)
     frame = torch.arange(len(source), device=device, dtype=torch.int32)[:, None, None]
-    rank = patches.nearness * (YIELDING + (1 - YIELDING) * facing)
+    rank = patches.inverse_depth * (YIELDING + (1 - YIELDING) * facing)
     buffer.draw(patches.u, patches.v, patches.reach_u, patches.reach_v, rank, frame)
     doubted = doubt_outlines(
         surface, matrix, source.intrinsics[:, 0].to(device), (patches.reach_u, patches.reach_v), buffer
     )
 
     area = patches.area.clamp_(min=1e-3)
-    support = (SHARP_AREA / area).clamp_(LEAST_SUPPORT, 1).mul_(_trust(surface, matrix)).mul_(facing)
+    support = (SHARP_AREA / area).clamp_(MIN_SUPPORT, 1).mul_(_trust(surface, matrix)).mul_(facing)
     support.view(-1)[doubted] = 0
-    winner, nearness = buffer.result()
+    winner, inverse_depth = buffer.result()
     patch = winner.clamp(min=0).flatten()
     u, v, ux, uy, vx, vy, area, support, x, y = (
         values.expand_as(area).flatten().index_select(0, patch).view(winner.shape)
@@ -102,4 +106,4 @@ def reproject(surface: Surface, source: Camera, target: Camera, size: Size) -> L
         return shift.add_(pick(centre, size)).div_(length)
 
     x, y = within_patch(x, -vy, uy, source.size[0]), within_patch(y, vx, -ux, source.size[1])
-    return Lookup(x, y, pick(nearness, size), pick(support.mul_(winner != NOTHING), size))
+    return Lookup(x, y, pick(inverse_depth, size), pick(support.mul_(winner != NOTHING), size))

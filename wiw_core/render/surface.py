@@ -25,7 +25,7 @@ AXES = (2, 1)  # of maps [N, H, W]: along x, then along y
 
 
 class Surface(NamedTuple):
-    nearness: Tensor  # [N, H, W] inverse depth; 0 is sky
+    inverse_depth: Tensor  # [N, H, W] inverse depth; 0 is sky
     filled: Tensor  # [N, H, W]: the depth was unknown
     guessed: Tensor  # [N, H, W]: it was unknown, or taken off a blurred edge
     steps: list[Tensor]  # for each of AXES, the change from the pixel before; one longer, and 0 at borders and edges
@@ -47,53 +47,53 @@ def _gentler(first: Tensor, second: Tensor) -> Tensor:
     return first.clamp(second.clamp(max=0), second.clamp(min=0))
 
 
-def _slopes(nearness: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+def _slopes(inverse_depth: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     """Steps between pixels, and the slope that each pixel has on both its sides."""
-    steps = _padded(nearness.diff(dim=axis), axis)
+    steps = _padded(inverse_depth.diff(dim=axis), axis)
     return steps, _gentler(*sides(steps, axis))
 
 
-def _calmed(nearness: Tensor) -> Tensor:
+def _calmed(inverse_depth: Tensor) -> Tensor:
     """Average out noise, banding and a codec's ringing, which parallax would turn into ragged outlines.
 
     Only neighbours on the same surface count, so edges stay sharp.
     """
-    limit, nearness = NOISE * nearness, nearness.clone()
+    limit, inverse_depth = NOISE * inverse_depth, inverse_depth.clone()
     for offset, axis in itertools.product(CALMING_OFFSETS, AXES):
-        if (length := nearness.shape[axis] - offset) > 0:
-            before, after = nearness.narrow(axis, 0, length), nearness.narrow(axis, offset, length)
+        if (length := inverse_depth.shape[axis] - offset) > 0:
+            before, after = inverse_depth.narrow(axis, 0, length), inverse_depth.narrow(axis, offset, length)
             flow = after - before
             flow.mul_(flow.abs() < limit.narrow(axis, 0, length))
             before.add_(flow, alpha=0.3), after.sub_(flow, alpha=0.3)
-    return nearness
+    return inverse_depth
 
 
-def sharpen(nearness: Tensor, radius: int) -> tuple[Tensor, Tensor]:
+def sharpen(inverse_depth: Tensor, radius: int) -> tuple[Tensor, Tensor]:
     """Give each pixel on a blurred edge the depth of the surface on its side, and say which pixels those were.
 
     A blurred edge is a narrow ridge in the slope. A steep plane is a wide one, and a sharp edge is a single step.
     """
-    steps, slopes = zip(*(_slopes(nearness, axis) for axis in AXES))
+    steps, slopes = zip(*(_slopes(inverse_depth, axis) for axis in AXES))
     steepest = torch.maximum(*(torch.maximum(*sides(each.abs_(), axis)) for each, axis in zip(steps, AXES)))
     slope = torch.maximum(slopes[0].abs_(), slopes[1].abs_())
     # Blur belongs to the whole map. The sky's outline is left out, since it is often cut in afterwards.
-    weight = steepest * (erode(nearness, 1) > 0)
+    weight = steepest * (erode(inverse_depth, 1) > 0)
     blurred = (weight * slope).sum((1, 2)) > BLURRED * (weight * steepest).sum((1, 2))
     if not blurred.any():
-        return nearness, torch.zeros_like(nearness, dtype=torch.bool)
+        return inverse_depth, torch.zeros_like(inverse_depth, dtype=torch.bool)
     plane = dilate(erode(slope, radius + 2), radius + 2)
-    ridge = (slope - plane > RIDGE * nearness) & blurred[:, None, None]
+    ridge = (slope - plane > RIDGE * inverse_depth) & blurred[:, None, None]
     # The nearer half of a ramp bulges above its surroundings, and the farther half sags. A plane does neither.
-    around = F.pad(nearness, (2, 2, 2, 2), mode="replicate")
-    bulge = (4 * nearness).sub_(around[:, 4:, 2:-2]).sub_(around[:, :-4, 2:-2])
+    around = F.pad(inverse_depth, (2, 2, 2, 2), mode="replicate")
+    bulge = (4 * inverse_depth).sub_(around[:, 4:, 2:-2]).sub_(around[:, :-4, 2:-2])
     bulge.sub_(around[:, 2:-2, 4:]).sub_(around[:, 2:-2, :-4])
-    steep = (slope - plane > RAMP * nearness) | (steepest - plane > EDGE * nearness)
+    steep = (slope - plane > RAMP * inverse_depth) | (steepest - plane > EDGE * inverse_depth)
     ramp = dilate(ridge, radius) & steep & dilate(bulge.abs() > slope / 2, 1)
     upper = bulge > 1e-3 * slope
     rising, falling = (ramp & upper).float(), (ramp & ~upper).float()
     for _ in range(radius):
-        nearness = nearness.lerp(dilate(nearness, 1), rising).lerp_(erode(nearness, 1), falling)
-    return torch.where(blurred[:, None, None], _calmed(nearness), nearness), ramp
+        inverse_depth = inverse_depth.lerp(dilate(inverse_depth, 1), rising).lerp_(erode(inverse_depth, 1), falling)
+    return torch.where(blurred[:, None, None], _calmed(inverse_depth), inverse_depth), ramp
 
 
 def prepare(depth: Tensor, size: Size) -> Surface:
@@ -101,24 +101,28 @@ def prepare(depth: Tensor, size: Size) -> Surface:
     enlargement = max(1.0, size[0] / depth.shape[2])
     depth = (depth if enlargement > 1 else pick(depth, size)).float()
     known = depth > 0
-    nearness = depth.reciprocal()
+    inverse_depth = depth.reciprocal()
     if not known.all():
-        nearness.masked_fill_(~known, 0)
-        nearness = fill_from_behind(nearness[..., None], known, nearness)[..., 0]
-    nearness, guessed = sharpen(nearness, RAMP_RADIUS)
+        inverse_depth.masked_fill_(~known, 0)
+        inverse_depth = fill_from_behind(inverse_depth[..., None], known, inverse_depth)[..., 0]
+    inverse_depth, guessed = sharpen(inverse_depth, RAMP_RADIUS)
     if enlargement > 1:  # a bilinear blend gives smooth outlines, so long as no value stays between two surfaces
-        low, high, nearness = (pick(erode(nearness, 1), size), pick(dilate(nearness, 1), size), stretch(nearness, size))
-        nearness = torch.where(
-            high - low > 4 * EDGE * high, torch.where(2 * nearness > low + high, high, low), nearness
+        low, high, inverse_depth = (
+            pick(erode(inverse_depth, 1), size),
+            pick(dilate(inverse_depth, 1), size),
+            stretch(inverse_depth, size),
+        )
+        inverse_depth = torch.where(
+            high - low > 4 * EDGE * high, torch.where(2 * inverse_depth > low + high, high, low), inverse_depth
         )
 
-    floor = BANDING * nearness.mean((1, 2), keepdim=True)
+    floor = BANDING * inverse_depth.mean((1, 2), keepdim=True)
     joined, edges = [], []
     for axis in AXES:
         # A plane is linear in inverse depth, so however steep it is, its steps last.
-        steps, slope = _slopes(nearness, axis)
+        steps, slope = _slopes(inverse_depth, axis)
         lasting = _padded(_gentler(*sides(slope, axis)), axis)
-        allowed = _padded(torch.maximum(*sides(nearness, axis)), axis).mul_(EDGE).clamp_(min=floor)
+        allowed = _padded(torch.maximum(*sides(inverse_depth, axis)), axis).mul_(EDGE).clamp_(min=floor)
         edges.append(lasting.sub_(steps).abs_() > allowed)
         joined.append(steps.masked_fill_(edges[-1], 0))
-    return Surface(nearness, pick(~known, size), pick(guessed | ~known, size), joined, edges)
+    return Surface(inverse_depth, pick(~known, size), pick(guessed | ~known, size), joined, edges)

@@ -15,7 +15,7 @@ from .raster import NOTHING, DepthBuffer, in_batches, runs
 
 class Raster(NamedTuple):
     face: Tensor  # [H, W], NOTHING where none
-    nearness: Tensor  # [H, W], NOTHING where none
+    inverse_depth: Tensor  # [H, W], NOTHING where none
 
     @property
     def covered(self) -> Tensor:
@@ -29,7 +29,7 @@ def _in_pixels(vertices: Tensor, lens: Tensor) -> Tensor:
 
 
 def _edges(corners: Tensor) -> Tensor:
-    """[F, 3, 3]. Row i times (u, v, 1) is corner i's weight, times the nearness there."""
+    """[F, 3, 3]. Row i times (u, v, 1) is corner i's weight, times the inverse depth there."""
     planes = torch.linalg.cross(corners.roll(-1, 1), corners.roll(1, 1))
     return planes / (planes[:, 0] * corners[:, 0]).sum(1)[:, None, None]
 
@@ -68,8 +68,10 @@ def rasterise(vertices: Tensor, faces: Tensor, lens: Tensor, size: Size) -> Rast
         )
         for some in in_batches(counts):
             span, step = runs(counts[some])
-            nearness = at_first[some].index_select(0, span).addcmul_(along[some].index_select(0, span), step)
-            buffer.put(step.add_(start[some].index_select(0, span)), nearness.abs_(), face[some].index_select(0, span))
+            inverse_depth = at_first[some].index_select(0, span).addcmul_(along[some].index_select(0, span), step)
+            buffer.put(
+                step.add_(start[some].index_select(0, span)), inverse_depth.abs_(), face[some].index_select(0, span)
+            )
     return Raster(*(maps[0] for maps in buffer.result()))
 
 

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from ..camera.camera import Camera
+from ..depth.maps import MAX_STORED_PIXELS
 from ..grid import WORKING_PIXELS
 from ..images import box_mean, sample, size_of, within_area
-from ..scene.depth import MOST_STORED_PIXELS
 from ..scene.moments import Moments
 from ..scene.scene import Scene
 from .background import Background
@@ -37,7 +37,7 @@ def warp(
     magnification = float((camera.intrinsics[:, :2] / scene.camera.intrinsics[shown, :2]).prod(1).max())
     colour_size = within_area(scene.size, scene.size[0] * scene.size[1] * magnification)
     # Solve visibility no finer than the depth knows it. Colours are still read at full resolution.
-    geometry = min(max(scene.depth[0].numel(), WORKING_PIXELS), MOST_STORED_PIXELS) * 1.01
+    geometry = min(max(scene.depth[0].numel(), WORKING_PIXELS), MAX_STORED_PIXELS) * 1.01
     source = scene.camera.at(camera.time).resized(within_area(colour_size, geometry))
     target = camera.resized(within_area(camera.size, geometry))
 
@@ -55,8 +55,8 @@ def warp(
             if edit and edit.removal:  # the background goes on behind what is gone
                 depth = depth.masked_fill(edit.region(shown[frames], size_of(depth), device), 0)
             surface = prepare(depth, source.size)
-            u, v, nearness, support = reproject(surface, source[frames], target[frames], camera.size)
-            rgb, occluders = sample(colours, u, v).contiguous(), surface.nearness
+            u, v, inverse_depth, support = reproject(surface, source[frames], target[frames], camera.size)
+            rgb, occluders = sample(colours, u, v).contiguous(), surface.inverse_depth
             if edit:
                 region = edit.region(shown[frames], source.size, device)
                 edited = (sample(region[..., None].float(), u, v)[..., 0] > 0) & (support > 0)
@@ -65,15 +65,18 @@ def warp(
                     carried = edit.carried(edit.shape[..., None].to(colours), shown[frames], source.size)
                     support[edited] *= (sample(carried, u, v)[..., 0] > 0.5)[edited]
                 if edit.removal:
-                    nearness[edited & (support == 0)], occluders = NOTHING, occluders.masked_fill(region, torch.inf)
+                    inverse_depth[edited & (support == 0)], occluders = (
+                        NOTHING,
+                        occluders.masked_fill(region, torch.inf),
+                    )
             if background:
                 for n, frame in enumerate(frames.tolist()):
                     own = (min(int(shown[frame]), scene.filmed - 1), colours[n], occluders[n])
-                    background.fill(*own, camera[[frame]], rgb[n], support[n], nearness[n])
+                    background.fill(*own, camera[[frame]], rgb[n], support[n], inverse_depth[n])
             if edit and not edit.removal and not edit.carry:
                 support[edited] = 0  # the place of the new thing is not background
             covered = support.mul_(filmed.to(device)[:, None, None]).sign()
-            depth = nearness.reciprocal_().masked_fill_(support == 0, 0)
+            depth = inverse_depth.reciprocal_().masked_fill_(support == 0, 0)
             return Picture(rgb.mul_(covered[..., None]), support.mul_(feather(covered)), depth)
 
         return render

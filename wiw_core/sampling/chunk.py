@@ -11,11 +11,11 @@ from torch import Tensor
 from ..backbone.conditioning import camera_rays
 from ..camera.steps import CameraSteps
 from ..evidence.blocks import OWN, Evidence, Latent
-from .archive import Archive
+from ..memory.archive import Archive
+from ..memory.regions import CAMERA, HISTORY, RECALLED, SOURCE, evidence_region
+from ..memory.store import Layer
 from .attention import KeyBlock, Keys, Routes, Selection, attend, select
 from .job import FIRST_ROUTED_CHUNK, Job
-from .regions import CAMERA, HISTORY, RECALLED, SOURCE, evidence_region
-from .store import Layer
 from .sweep import CameraTerms, Pass, Sweeper, Text
 
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from ..camera.camera import Camera
 from ..evidence.blocks import DEFAULT_STEPS, OWN, Latent
 from ..grid import CHUNK
+from ..memory.window import Window
 from .take import Take
-from .window import Window
 
 DEFAULT_LATENTS = CHUNK  # K: one more block the size of the warp's
 

@@ -9,9 +9,9 @@ from ..camera.steps import CameraSteps
 from ..checks import require_shape
 from ..evidence.blocks import Correspondences, Evidence
 from ..grid import STEPS, TOKEN_PIXELS, latent_shape
+from ..memory.window import Window
 from .history import History
 from .schedule import Noise
-from .window import Window
 
 DEFAULT_SHIFT = 4.0
 FIRST_ROUTED_CHUNK = 2

@@ -9,12 +9,12 @@ from torch import Tensor
 from ..backbone.transformer import Transformer
 from ..checks import require_shape
 from ..grid import LATENT_CHANNELS
-from .archive import Archive
+from ..memory.archive import Archive
+from ..memory.regions import demand_of, regions
+from ..memory.store import Placement, Region, Store
 from .chunk import Chunk, Run, opening_sweep
 from .job import Job
-from .regions import demand_of, regions
 from .schedule import schedule
-from .store import Placement, Region, Store
 from .sweep import Sweeper
 
 

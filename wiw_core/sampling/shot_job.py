@@ -9,12 +9,12 @@ from torch import Tensor
 from ..evidence.blocks import DEFAULT_STEPS, Evidence
 from ..evidence.retrieval import plan_retrieval
 from ..grid import CHUNK, latent_of
+from ..memory.window import Window
 from ..scene.shot import Shot
 from .history import DEFAULT_LATENTS, History
 from .job import DEFAULT_SHIFT, PLAIN, Guidance, Job
 from .schedule import SeededNoise
 from .take import Kept, Take
-from .window import Window
 
 
 def plan_history(

@@ -11,9 +11,9 @@ from ..backbone.block import Block, add_camera
 from ..backbone.conditioning import fold_padding
 from ..backbone.rope import rope_table
 from ..backbone.transformer import Transformer
+from ..memory.regions import CAMERA
+from ..memory.store import Layer, Store
 from .attention import Keys
-from .regions import CAMERA
-from .store import Layer, Store
 
 
 class Text:

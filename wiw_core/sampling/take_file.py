@@ -13,13 +13,13 @@ from ..backbone.config import Config
 from ..backbone.identity import Identity
 from ..camera.camera import Camera
 from ..camera.steps import CameraSteps
-from ..whole_files import written_whole
+from ..files import atomic_write
 from .take import Take
 
 KEY = "world_in_world_take"  # in the file's metadata: the settings, as JSON
 VERSION = 1
 SUFFIX = ".take.safetensors"
-LARGEST_FILE = 2**33
+MAX_FILE_BYTES = 2**33
 
 
 def save_take(take: Take, path: Path) -> None:
@@ -46,13 +46,13 @@ def save_take(take: Take, path: Path) -> None:
     owned = {
         name: tensor.float().cpu().clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()
     }
-    with written_whole(path) as partial:
+    with atomic_write(path) as partial:
         partial.write_bytes(safetensors.torch.save(owned, {KEY: json.dumps(settings)}))
 
 
 def _read(path: Path) -> Take:
-    if path.stat().st_size > LARGEST_FILE:
-        raise ValueError(f"it is over {LARGEST_FILE >> 30} GiB")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise ValueError(f"it is over {MAX_FILE_BYTES >> 30} GiB")
     with safetensors.safe_open(path, framework="pt") as file:
         if KEY not in (file.metadata() or {}):
             raise ValueError("it was not written by Save Take")

@@ -5,11 +5,11 @@ from torch import Tensor
 
 from ..camera.camera import Camera, lens, still_camera
 from ..camera.poses import between
-from .depth import require_fit
+from ..depth.maps import require_fit
+from ..depth.stitch import Geometry, steady_lens
+from ..media.video_reader import Footage
+from ..tracking.solve import Tracked, is_still, solve, track_clip
 from .scene import Scene
-from .solve import Tracked, is_still, solve, track_clip
-from .stitch import Geometry, steady_lens
-from .video_reader import Footage
 
 
 def assemble_scene(

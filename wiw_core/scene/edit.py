@@ -8,7 +8,7 @@ from torch import Tensor
 from ..checks import require_shape
 from ..grid import Size
 from ..images import dilate, pick, resize, sample, size_of
-from .flow import places
+from ..media.flow import places
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from ..camera.camera import Camera, lens, still_camera
+from ..depth.maps import compact
 from ..images import size_of
 from ..limits import require_within_limits
-from .depth import compact
-from .frames import HeldFrames
-from .playback import Playback
+from ..media.frames import HeldFrames
+from ..media.playback import Playback
 from .scene import Scene
 
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..grid import Size
 from ..images import sample, size_of, within_area
-from .flow import Flow, places
+from ..media.flow import Flow, places
 from .scene import Scene
 
 FLOW_PIXELS = 640 * 360
@@ -22,16 +22,16 @@ class Moments:
     def _between(self, time: float) -> tuple[Tensor, Tensor]:
         """The nearer frame, moved along the flow. A blend of both would show every error in the flow twice."""
         near = math.floor(time + 0.5)
-        other, share = near + (1 if time > near else -1), abs(time - near)
+        other, fraction = near + (1 if time > near else -1), abs(time - near)
 
         def moved(maps: Tensor, mode: str) -> Tensor:
             here = places(size_of(maps), self.device)
-            origin = here - share * self._flow(near, other, here)
-            origin = here - share * self._flow(near, other, origin)
+            origin = here - fraction * self._flow(near, other, here)
+            origin = here - fraction * self._flow(near, other, origin)
             return sample(maps, origin[..., 0], origin[..., 1], mode)
 
         colours, depth = self._at(torch.tensor([near]))
-        if share < ON_A_FRAME or other not in self.scene.unbroken(near):
+        if fraction < ON_A_FRAME or other not in self.scene.unbroken(near):
             return colours, depth
         return moved(colours, "bilinear"), moved(depth[..., None].float(), "nearest")[..., 0]
 

@@ -11,13 +11,13 @@ from ..images import as_bytes, pick, within_area
 from .scene import Scene
 
 PROXY_PIXELS = 256 * 144
-MOST_PROXIES = 120
+MAX_PROXIES = 120
 LEVELS_A_UNIT = 4096  # of 16-bit inverse depth, at the subject's distance
 
 
 def proxy_frames(scene: Scene, camera: Camera) -> torch.Tensor:
     shown = scene.frames_shown(camera).unique()
-    return shown[torch.linspace(0, len(shown) - 1, min(len(shown), MOST_PROXIES)).round().long()]
+    return shown[torch.linspace(0, len(shown) - 1, min(len(shown), MAX_PROXIES)).round().long()]
 
 
 def proxy_pixels(scene: Scene, frames: torch.Tensor, unit: float, check: Callable[[], None] = lambda: None) -> bytes:

@@ -8,10 +8,10 @@ from torch import Tensor
 
 from ..camera.camera import Camera
 from ..camera.moves import Timing, move_camera
+from ..depth.files import read_depth
 from ..grid import CHUNK, frame_count
-from .depth_files import read_depth
+from ..media.video_reader import read_video
 from .scene import Scene
-from .video_reader import read_video
 
 FOLDER = Path(__file__).parents[2] / "sample"
 VIDEO = FOLDER / "video.mp4"

@@ -10,9 +10,9 @@ from ..camera.camera import Camera
 from ..checks import require_shape
 from ..grid import Size
 from ..images import as_float, dilate, pick, resize
+from ..media.frames import Frames
+from ..media.playback import Playback
 from .edit import Edit
-from .frames import Frames
-from .playback import Playback
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,11 +14,11 @@ from ..camera.steps import CameraSteps, camera_steps
 from ..checks import require_shape
 from ..grid import FRAMES_PER_LATENT, TOKEN_PIXELS, WORKING_PIXELS, Size, frame_count, latent_count, latent_of
 from ..limits import require_within_limits
-from .playback import Playback
+from ..media.playback import Playback
 from .scene import Scene
 from .subject import near_depth
 
-LONGEST_LEAD_IN = 48  # frames: three chunks of extra work at most
+MAX_LEAD_IN = 48  # frames: three chunks of extra work at most
 NEGLIGIBLE_PIXELS = 0.5
 
 
@@ -92,7 +92,7 @@ def _lead_in_length(source: Camera, camera: Camera, near: float) -> int:
         return 0
     speed = _picture_motion(camera[:-1], camera[1:], near).amax(0) if len(camera) > 1 else torch.zeros(3)
     frames = float((gap / speed.clamp(min=NEGLIGIBLE_PIXELS)).max())
-    return min(LONGEST_LEAD_IN, math.ceil(frames / FRAMES_PER_LATENT) * FRAMES_PER_LATENT)
+    return min(MAX_LEAD_IN, math.ceil(frames / FRAMES_PER_LATENT) * FRAMES_PER_LATENT)
 
 
 def _steps(working: Camera, near: float) -> CameraSteps:
@@ -119,8 +119,8 @@ def set_up_shot(
     held = target[(torch.arange(frame_count(latents)) - lead_in).clamp(0, len(camera) - 1)]
     c2w, intrinsics = held.c2w.clone(), held.intrinsics.clone()
     if lead_in:
-        share = torch.arange(lead_in) / lead_in
-        c2w[:lead_in] = blend(source.c2w, target.c2w[:1], share)
-        intrinsics[:lead_in] = source.intrinsics.lerp(target.intrinsics[:1], share[:, None])
+        fraction = torch.arange(lead_in) / lead_in
+        c2w[:lead_in] = blend(source.c2w, target.c2w[:1], fraction)
+        intrinsics[:lead_in] = source.intrinsics.lerp(target.intrinsics[:1], fraction[:, None])
     working = Camera(c2w, intrinsics, size, held.time)
     return Shot(scene, camera, working, lead_in, scene.colours(first, size)[0], _steps(working, near))

@@ -18,10 +18,10 @@ def _probe(scene: Scene) -> tuple[Tensor, Tensor]:
     return depth, depth.isfinite() & (depth > 0)
 
 
-def typical_depth(scene: Scene, share: float = 0.5) -> float:
+def typical_depth(scene: Scene, fraction: float = 0.5) -> float:
     """The depth within which that share of the clip's solid things lie."""
     depth, solid = _probe(scene)
-    return float(depth[solid].kthvalue(max(1, int(int(solid.sum()) * share))).values) if solid.any() else torch.inf
+    return float(depth[solid].kthvalue(max(1, int(int(solid.sum()) * fraction))).values) if solid.any() else torch.inf
 
 
 def near_depth(scene: Scene) -> float:
@@ -34,9 +34,9 @@ def _standing_out(depth: Tensor, solid: Tensor) -> Tensor:
     height, width = depth.shape[1:]
     u, v = pixel_centres((width, height))
     central = (-((u / width - 0.5) ** 2 + (v / height - 0.5) ** 2) / (2 * 0.2**2)).exp()
-    nearness = torch.where(depth > 0, 1 / depth, torch.nan)
-    behind = nearness.nanquantile(0.25, dim=2, keepdim=True)
-    score = ((1 - behind / nearness).nan_to_num(0, 0, 0).clamp(0, 0.5) + 0.02) * central * solid
+    inverse_depth = torch.where(depth > 0, 1 / depth, torch.nan)
+    behind = inverse_depth.nanquantile(0.25, dim=2, keepdim=True)
+    score = ((1 - behind / inverse_depth).nan_to_num(0, 0, 0).clamp(0, 0.5) + 0.02) * central * solid
     return solid & (score >= 0.6 * score.amax((1, 2), keepdim=True))
 
 

@@ -18,14 +18,14 @@ from ..evidence.blocks import Correspondences, Evidence, over_clip
 from ..fused import COMPILED_DEVICES
 from ..grid import CHUNK, LATENT_CHANNELS, TOKEN_PIXELS, frame_count, latent_shape
 from ..images import as_float
+from ..media.video_reader import read_video
+from ..media.video_writer import write_video
+from ..memory.store import Placement
 from ..sampling.job import Guidance, Job
 from ..sampling.kernels import best_kernel
 from ..sampling.rollout import rollout
 from ..sampling.schedule import SeededNoise
-from ..sampling.store import Placement
 from ..scene.sample import VIDEO, sample_camera
-from ..scene.video_reader import read_video
-from ..scene.video_writer import write_video
 from .quality import psnr
 from .report import Outcome, verdict
 

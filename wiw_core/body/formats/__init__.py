@@ -12,7 +12,7 @@ from .ply import read_ply
 from .smplx import read_smplx
 
 GLTF_SUFFIXES = (".glb", ".gltf")
-LARGEST_FILE = 2**30
+MAX_FILE_BYTES = 2**30
 
 
 @contextlib.contextmanager
@@ -20,8 +20,8 @@ def _reading(path: Path, what: str) -> Iterator[None]:
     try:
         if not path.exists():
             raise ValueError("it does not exist")
-        if path.stat().st_size > LARGEST_FILE:
-            raise ValueError(f"it is over {LARGEST_FILE >> 30} GiB")
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise ValueError(f"it is over {MAX_FILE_BYTES >> 30} GiB")
         yield
     except ValueError as error:
         raise ValueError(f"{path.name} cannot be read as {what}: {str(error).rstrip('.')}.") from error

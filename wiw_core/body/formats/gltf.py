@@ -13,9 +13,9 @@ from torch import Tensor
 
 from ...camera.camera import Camera
 from ...camera.formats.gltf import camera_at
-from ...camera.formats.gltf_scene import GltfScene, malformed
 from ...camera.poses import transform
-from ...limits import MOST_FRAMES
+from ...limits import MAX_FRAMES
+from ...media.gltf_scene import GltfScene, malformed
 from ...scene.scene import Scene
 from ..people import Bodies, Person, require_small_enough
 from ..skin import Skin, texel_levels, texels
@@ -120,7 +120,7 @@ def read_gltf_body(path: Path, scene: Scene, use_camera: bool, check: Callable[[
     with malformed():
         file = GltfScene(path)
         keys, figures = file.key_times(list(file.channels)), _figures(file)
-        starts = np.array([scene.playback.start(frame) for frame in range(MOST_FRAMES)])
+        starts = np.array([scene.playback.start(frame) for frame in range(MAX_FRAMES)])
         seconds = keys[0] + starts[starts < keys[-1] - keys[0] + 0.5 / scene.playback.frame_rate]
         parts = [part for figure in figures for part in figure]
         points = [file.gltf.accessors[part.primitive.attributes.POSITION].count for part in parts]

@@ -8,8 +8,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ...camera.formats.gltf_scene import GltfScene
 from ...images import sample
+from ...media.gltf_scene import GltfScene
 from ..skin import interpolate
 
 LARGEST_TEXTURE = 2048

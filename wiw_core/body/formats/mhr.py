@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 from ...camera.camera import Camera
-from ..people import MOST_PEOPLE, Bodies, from_detections, require_small_enough
+from ..people import MAX_PEOPLE, Bodies, from_detections, require_small_enough
 
 FURTHEST_STEP = 1.0  # metres across the picture between one detection of a person and the next
 
@@ -55,8 +55,8 @@ def read_mhr(data: Mapping[str, Any]) -> Bodies:
     frames = [[pose for pose, _ in people if pose.isfinite().all() and pose[:, 2].mean() > 0] for people in found]
     if not any(frames):
         raise ValueError("SAM 3D Body found nobody in the clip. Give it boxes or a SAM 3 track of the person.")
-    if (crowd := max(map(len, frames))) > MOST_PEOPLE:
-        raise ValueError(f"SAM 3D Body found {crowd} people in one frame, and {MOST_PEOPLE} is the limit.")
+    if (crowd := max(map(len, frames))) > MAX_PEOPLE:
+        raise ValueError(f"SAM 3D Body found {crowd} people in one frame, and {MAX_PEOPLE} is the limit.")
     require_small_enough(len(faces), crowd * len(next(filter(None, frames))[0]), len(frames))
     known = [frame for frame, people in enumerate(found) if people]
     focal = np.interp(range(len(found)), known, [float(_tensor(found[frame][0][1]).mean()) for frame in known])

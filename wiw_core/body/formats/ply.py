@@ -14,7 +14,7 @@ FIELDS = ("x", "y", "z", "f_dc_0", "f_dc_1", "f_dc_2", "opacity", "scale_0", "sc
 QUATERNION = ("rot_1", "rot_2", "rot_3", "rot_0")  # the file has w first
 SH_CONSTANT = 0.28209479177387814
 FEWEST, MOST = 16, 2**21
-LONGEST_HEADER = 2**16
+MAX_HEADER = 2**16
 ORDERS = {"binary_little_endian": "<", "binary_big_endian": ">"}
 TYPES = {"float": "f4", "float32": "f4", "double": "f8", "float64": "f8", "uchar": "u1", "uint8": "u1", "int": "i4"}
 
@@ -22,7 +22,7 @@ TYPES = {"float": "f4", "float32": "f4", "double": "f8", "float64": "f8", "uchar
 def _table(path: Path) -> np.ndarray:
     """[G, 14]. General readers refuse the spare bytes that some splat tools leave at the end."""
     with path.open("rb") as file:
-        header = re.match(rb"ply\s.*?\bend_header\r?\n", file.read(LONGEST_HEADER), re.DOTALL)
+        header = re.match(rb"ply\s.*?\bend_header\r?\n", file.read(MAX_HEADER), re.DOTALL)
         if not header:
             raise ValueError("it is not a .ply file")
         lines = [line.split() for line in header[0].decode("latin-1").splitlines()]

@@ -27,7 +27,7 @@ JOINTS = {
 }
 SIZES = {name: 3 * count for name, count in JOINTS.items()} | {"trans": 3, "focal": 2, "princpt": 2, "img_size_wh": 2}
 ARRAYS = ("v_template", "shapedirs", "posedirs", "J_regressor", "weights", "kintree_table", "f")
-LARGEST_ARRAY, LARGEST_FRAME = 2**29, 2**20
+MAX_ARRAY_BYTES, LARGEST_FRAME = 2**29, 2**20
 BATCH = 32
 
 
@@ -73,7 +73,7 @@ def _read_model(path: Path) -> dict[str, Tensor]:
     """The smplx package would unpickle the file, so only its skinning is used."""
     try:
         with zipfile.ZipFile(path) as archive:
-            if any(member.file_size > LARGEST_ARRAY for member in archive.infolist()):
+            if any(member.file_size > MAX_ARRAY_BYTES for member in archive.infolist()):
                 raise ValueError("an array is too large")
         with np.load(path, allow_pickle=False) as arrays:
             model = {name: torch.from_numpy(arrays[name].astype(np.float64)).float() for name in ARRAYS}

@@ -7,7 +7,7 @@ from . import arrays, gltf, solvers, text
 from .track import Track
 
 SUFFIXES = (".chan", ".glb", ".gltf", ".json", ".npy", ".npz", ".txt", ".csv", ".tum")
-LARGEST_FILE = 2**29
+MAX_FILE_BYTES = 2**29
 
 
 def read_track(path: Path | str, rotation_order: str = text.BLENDER_ORDER, name: str = "") -> Track:
@@ -29,8 +29,8 @@ def read_track(path: Path | str, rotation_order: str = text.BLENDER_ORDER, name:
             )
         if suffix not in SUFFIXES:
             raise ValueError(f"its type is not one of {', '.join(SUFFIXES)}. Export .chan or glTF, or COLMAP as text")
-        if path.stat().st_size > LARGEST_FILE:
-            raise ValueError(f"it is over {LARGEST_FILE >> 20} MiB")
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise ValueError(f"it is over {MAX_FILE_BYTES >> 20} MiB")
         if suffix == ".chan":
             return text.read_chan(path, rotation_order)
         if suffix in (".glb", ".gltf"):

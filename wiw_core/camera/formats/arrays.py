@@ -10,7 +10,7 @@ from .track import Track, make_track
 
 LINGBOT_SIZE = (832, 480)  # its lenses are stated for this size, whatever the picture's
 POSE_NAMES = ("cam_c2w", "c2w", "poses")
-LARGEST_ARRAY = 2**27
+MAX_ARRAY_BYTES = 2**27
 
 
 def _load(path: Path) -> dict[str, np.ndarray]:
@@ -19,11 +19,11 @@ def _load(path: Path) -> dict[str, np.ndarray]:
         if not isinstance(loaded, np.lib.npyio.NpzFile):
             return {"poses": np.array(loaded, float)}
         with loaded:
-            if loaded.zip and any(member.file_size > LARGEST_ARRAY for member in loaded.zip.infolist()):
+            if loaded.zip and any(member.file_size > MAX_ARRAY_BYTES for member in loaded.zip.infolist()):
                 raise ValueError("too large")
             return {name: np.array(loaded[name], float) for name in (*POSE_NAMES, "intrinsics") if name in loaded}
     except DAMAGED_ARRAY as error:
-        raise ValueError(f"{path.name} is not a plain array of numbers under {LARGEST_ARRAY >> 20} MiB") from error
+        raise ValueError(f"{path.name} is not a plain array of numbers under {MAX_ARRAY_BYTES >> 20} MiB") from error
 
 
 def read_arrays(path: Path) -> Track:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...whole_files import written_whole
+from ...files import atomic_write
 from ..camera import Camera
 from .arrays import lingbot_arrays
 from .gltf import glb_bytes
@@ -20,7 +20,7 @@ def save_camera(
     if kind not in FORMATS:
         raise ValueError(f"Cameras are saved as {', '.join(FORMATS)}, not as {kind}.")
     target = stem if kind == "poses.npy" else stem.with_name(f"{stem.name}.{kind}")
-    with written_whole(target) as partial:
+    with atomic_write(target) as partial:
         if kind == "chan":
             partial.write_text(chan_text(camera, rotation_order, first_frame), encoding="utf-8")
         elif kind == "glb":

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ...libraries import format_library
+from ...media.gltf_scene import POINTER, GltfScene, malformed
 from ..camera import Camera
-from .gltf_scene import POINTER, GltfScene, malformed
 from .track import NOMINAL_SIZE, Track, flipped, make_track, vertical_degrees, vertical_lens
 
 PROPERTIES = ("translation", "rotation", "scale")

@@ -1,0 +1,1 @@
+"""Depth maps: their files, their kinds, and joining a network's windows."""

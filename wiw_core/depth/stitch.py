@@ -1,0 +1,93 @@
+"""Join a depth network's overlapping windows, each in its own scale and world frame, into one clip."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..camera.poses import between, blend, mean_pose
+
+ZOOM_RANGE = 1.15  # a focal length that varies by less than this factor is a fixed lens with a noisy estimate
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """What a network says of some frames."""
+
+    depth: Tensor  # [n, h, w]
+    c2w: Tensor | None = None  # [n, 4, 4]
+    intrinsics: Tensor | None = None  # [n, 4], as shares of the frame's width and height
+
+
+def windows(frames: int, length: int, overlap: int) -> list[range]:
+    """Evenly spread ranges of `length` that share at least `overlap` frames with their neighbours."""
+    if frames <= length:
+        return [range(frames)]
+    if not 0 < overlap < length:
+        raise ValueError(f"Windows of {length} frames cannot overlap by {overlap}.")
+    count = -(-(frames - overlap) // (length - overlap))
+    return [range(start, start + length) for start in (i * (frames - length) // (count - 1) for i in range(count))]
+
+
+def windows_between(cuts: Sequence[int], frames: int, length: int, overlap: int) -> list[range]:
+    """No window spans a cut, since the network would take both sides for one place."""
+    return [
+        range(start + each.start, start + each.stop)
+        for start, stop in itertools.pairwise((0, *cuts, frames))
+        for each in windows(stop - start, length, overlap)
+    ]
+
+
+def _scale(known: Tensor, new: Tensor) -> float:
+    """The factor that takes `new` depth to `known`, where both have a value."""
+    ratio = (known / new)[:, ::4, ::4].flatten()
+    ratio = ratio[ratio.isfinite() & (ratio > 0)]
+    return float(ratio.median()) if len(ratio) else 1.0
+
+
+def stitch(estimate: Callable[[range], Geometry], spans: list[range]) -> Geometry:
+    """Estimate each span, fit it to the frames that it shares with those before, and fade from one to the other.
+
+    The scale comes from depth, never from the cameras' positions, which say nothing on a tripod.
+    """
+    total, done = spans[-1].stop, 0
+    c2w, lenses = torch.eye(4, dtype=torch.float64).repeat(total, 1, 1), torch.zeros(total, 4)
+    for span in spans:
+        part = estimate(span)
+        if not done:
+            depth = torch.empty(total, *part.depth.shape[1:])
+        old, new, shared = slice(span.start, done), slice(done, span.stop), done - span.start
+        fade = torch.arange(1, shared + 1) / (shared + 1)
+        scale = _scale(depth[old], part.depth[:shared])
+        before, after = depth[old], part.depth[:shared] * scale
+        # Where the two disagree about the surface, a blend would float between them.
+        alike, fraction = (after / before).log().abs() < 0.1, fade[:, None, None]
+        depth[old] = torch.where(alike, before.lerp(after, fraction), torch.where(fraction < 0.5, before, after))
+        depth[new] = part.depth[shared:] * scale
+        if part.c2w is not None:
+            poses = part.c2w.double().clone()
+            poses[:, :3, 3] *= scale
+            if shared:
+                poses = mean_pose(c2w[old] @ poses[:shared].inverse()) @ poses
+                c2w[old] = blend(c2w[old], poses[:shared], fade)
+            elif done:  # the pose is held across a cut
+                poses = c2w[done - 1] @ between(poses[0], poses)
+            c2w[new] = poses[shared:]
+        if part.intrinsics is not None:
+            lenses[old] = lenses[old].lerp(part.intrinsics[:shared], fade[:, None])
+            lenses[new] = part.intrinsics[shared:]
+        done = span.stop
+    return Geometry(
+        depth, None if part.c2w is None else between(c2w[0], c2w), None if part.intrinsics is None else lenses
+    )
+
+
+def steady_lens(intrinsics: Tensor) -> Tensor:
+    """Per-frame lens estimates [T, 4] without their jitter: one lens for the clip, unless it clearly zooms."""
+    around = (torch.arange(len(intrinsics))[:, None] + torch.arange(-7, 8)).clamp(0, len(intrinsics) - 1)
+    smooth = intrinsics[around].median(1).values[around[:, 4:-4]].mean(1)
+    if smooth[:, 0].max() > ZOOM_RANGE * smooth[:, 0].min():
+        return smooth
+    return intrinsics.median(0).values.expand_as(intrinsics)

@@ -1,0 +1,1 @@
+"""Edits of a scene, and following a mask through it."""

@@ -1,0 +1,1 @@
+"""Where keys and values live: the plan, the store on the device, and the archive."""

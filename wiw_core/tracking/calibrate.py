@@ -1,0 +1,119 @@
+"""What the tracks say about the camera that filmed them: its rolling shutter, its lens, and how good its depth is."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from .bundle import Observations, Path, Points, adjust, residuals
+from .odometry import Frame
+from .points import MIN_POINTS, Sightings
+
+READOUTS = (0.0, 0.4, 0.8)  # the share of a frame's time that the shutter takes from top to bottom
+ZOOMS = (1.0, 0.45, 0.56, 0.68, 0.82, 1.2, 1.45, 1.8, 2.3)  # times the default focal length
+CLEARLY_BETTER = 0.88  # the first choice stands unless another leaves no more than this share of its error
+PAIRS, MAX_GAP, POINTS_A_PAIR = 10, 12, 160
+
+
+@dataclass(frozen=True)
+class Tracks:
+    """A clip's sightings in pixels, with the inverse depth at each."""
+
+    sightings: list[Sightings]
+    inverse_depth: list[np.ndarray]
+    lenses: np.ndarray  # [T, 4]
+    height: int
+
+    def frame(self, number: int, readout: float, zoom: float) -> Frame:
+        """On the plane z = 1, as if every row had been exposed at the same moment."""
+        ids, places = self.sightings[number]
+        if readout:
+            places = places - readout * (places[:, 1:] / self.height - 0.5) * self._speed(number)
+        return Frame(
+            ids, (places - self.lenses[number, 2:]) / (self.lenses[number, :2] * zoom), self.inverse_depth[number]
+        )
+
+    def _speed(self, number: int) -> np.ndarray:
+        """The picture's motion at each point, in pixels a frame: an affine fit to the steps before and after."""
+        ids, places = self.sightings[number]
+        design, fits = np.column_stack((places, np.ones(len(ids)))), []
+        for side in (-1, 1):
+            if 0 <= number + side < len(self.sightings):
+                other = self.sightings[number + side]
+                _, here, there = np.intersect1d(ids, other.ids, assume_unique=True, return_indices=True)
+                if len(here) >= MIN_POINTS:
+                    steps, kept = side * (other.places[there] - places[here]), np.ones(len(here), bool)
+                    for _ in range(3):
+                        fit = np.linalg.lstsq(design[here][kept], steps[kept], rcond=None)[0]
+                        misses = np.linalg.norm(design[here] @ fit - steps, axis=1)
+                        kept = misses <= 2 * np.median(misses)
+                    fits.append(fit)
+        return design @ np.mean(fits, axis=0) if fits else np.zeros_like(places)
+
+    def pairs(self) -> list[tuple[int, int]]:
+        """Frames spread over the clip, each with the latest one that still shares a third of its points."""
+        found = []
+        for first in np.unique(np.linspace(0, max(0, len(self.sightings) - 4), PAIRS).astype(int)).tolist():
+            ids = self.sightings[first].ids
+            later = range(first + 1, min(first + MAX_GAP + 1, len(self.sightings)))
+            enough = max(2 * MIN_POINTS, len(ids) / 3)
+            found += [(first, n) for n in later if np.isin(ids, self.sightings[n].ids).sum() >= enough][-1:]
+        return found
+
+
+@dataclass(frozen=True)
+class Calibration:
+    readout: float = 0.0
+    zoom: float = 1.0
+    depth_weight: float = 25.0  # pixels that an error of 1 in log depth counts for
+
+
+def _pair_errors(tracks: Tracks, pairs: list[tuple[int, int]], guess: Calibration) -> np.ndarray:
+    """Errors [M, 3] left by the best rigid move between the frames of each pair."""
+    parts = []
+    for number, pair in enumerate(pairs):
+        first, second = (tracks.frame(each, guess.readout, guess.zoom) for each in pair)
+        _, here, there = np.intersect1d(first.ids, second.ids, assume_unique=True, return_indices=True)
+        kept = np.flatnonzero(~np.isnan(first.inverse_depth[here]))[:: 1 + len(here) // POINTS_A_PAIR]
+        here, there = here[kept], there[kept]
+        parts.append(
+            (
+                np.full(len(kept), number),
+                first.places[here],
+                first.inverse_depth[here],
+                second.places[there],
+                second.inverse_depth[there],
+            )
+        )
+    frame, places, inverse_depth, later_places, later_inverse_depth = (np.concatenate(each) for each in zip(*parts))
+    rays = np.column_stack((places, np.ones(len(places))))
+    length = np.linalg.norm(rays, axis=1)
+    points, path = Points(np.zeros_like(rays), rays / length[:, None], inverse_depth / length), Path.still(len(pairs))
+    seen = Observations(
+        frame,
+        np.arange(len(frame)),
+        later_places,
+        later_inverse_depth,
+        tracks.lenses[0, 0] * guess.zoom,
+        guess.depth_weight,
+    )
+    for scale in (64.0, 16.0, 4.0, 2.0, 1.0, 1.0):
+        adjust(path, points, seen, 0, 1, move_points=False, scale=scale)
+    return residuals(path, points, seen)[0]
+
+
+def calibrate(tracks: Tracks, lens_is_known: bool) -> Calibration:
+    best, pairs = Calibration(), tracks.pairs()
+    if not pairs or sum(int((~np.isnan(tracks.inverse_depth[first])).sum()) for first, _ in pairs) < 4 * MIN_POINTS:
+        return best
+    for name, values in (("readout", READOUTS), ("zoom", ZOOMS[: 1 if lens_is_known else None])):
+        guesses = [dataclasses.replace(best, **{name: value}) for value in values]
+        errors = [_pair_errors(tracks, pairs, guess) for guess in guesses]
+        costs = np.array([np.log1p(np.square(each[:, :2]).sum(1)).mean() for each in errors])
+        choice = int(costs.argmin()) if costs.min() < CLEARLY_BETTER * costs[0] - 0.01 else 0
+        best, left = guesses[choice], errors[choice]
+    if not len(depth_errors := np.abs(left[left[:, 2] != 0, 2])):
+        return best
+    # Weigh depth and picture by how well each fits: a sensor's depth counts for far more than a network's.
+    weight = best.depth_weight * np.median(np.linalg.norm(left[:, :2], axis=1)) / np.median(depth_errors)
+    return dataclasses.replace(best, depth_weight=float(np.clip(weight, 10, 500)))

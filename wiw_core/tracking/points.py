@@ -1,0 +1,91 @@
+"""Follow corner points through a clip, keeping each one's identity for as long as it can be trusted."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+CELLS = 14  # across the longer side. Each gets its own corners, so that a busy subject cannot outvote the rest
+PER_CELL = 4
+ROUND_TRIP = 0.6  # pixels by which a point may miss its start when it is followed back
+MIN_POINTS = 12
+FLOW = {"winSize": (17, 17), "maxLevel": 3, "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 0.01)}
+
+
+class Sightings(NamedTuple):
+    """The points seen in one frame."""
+
+    ids: np.ndarray  # [P], ascending
+    places: np.ndarray  # [P, 2], with pixel centres at +0.5
+
+
+def follow(before: np.ndarray, after: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where `points` went, and which of them come back when followed the other way."""
+    there, found, difference = cv2.calcOpticalFlowPyrLK(before, after, points, None, **FLOW)  # type: ignore[call-overload]
+    back, returned, _ = cv2.calcOpticalFlowPyrLK(after, before, there, None, **FLOW)  # type: ignore[call-overload]
+    good = (found & returned)[:, 0].astype(bool) & (np.linalg.norm(back - points, axis=1) < ROUND_TRIP)
+    return there, good & (difference[:, 0] < 40) & ((there > 3) & (there < np.array(after.shape[::-1]) - 4)).all(1)
+
+
+def _rough_alignment(before: np.ndarray, after: np.ndarray) -> np.ndarray | None:
+    """A homography from matched features, for a step too large to follow."""
+    sift = cv2.SIFT.create(1000, contrastThreshold=0.02)
+    (first, first_codes), (second, second_codes) = (sift.detectAndCompute(image, None) for image in (before, after))
+    if min(len(first), len(second)) < MIN_POINTS:
+        return None
+    pairs = cv2.BFMatcher().knnMatch(first_codes, second_codes, 2)
+    matches = [(first[a.queryIdx].pt, second[a.trainIdx].pt) for a, b in pairs if a.distance < 0.8 * b.distance]
+    if len(matches) < MIN_POINTS:
+        return None
+    places = np.array(matches, np.float32)
+    homography, inliers = cv2.findHomography(places[:, 0], places[:, 1], cv2.RANSAC, 12.0)
+    return homography if homography is not None and inliers.sum() >= MIN_POINTS else None
+
+
+def _advance(before: np.ndarray, after: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    there, good = follow(before, after, points)
+    if good.mean() < 0.6 and (homography := _rough_alignment(before, after)) is not None:
+        aligned = cv2.warpPerspective(before, homography, after.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
+        retried, better = follow(aligned, after, cv2.perspectiveTransform(points[None], homography)[0])
+        if better.sum() > good.sum():
+            return retried, better
+    return there, good
+
+
+def _new_corners(image: np.ndarray, points: np.ndarray, allowed: np.ndarray | None) -> np.ndarray:
+    cell = max(image.shape) / CELLS
+    free = np.zeros(image.shape, np.uint8)
+    free[6:-6, 6:-6] = 255 if allowed is None else allowed[6:-6, 6:-6] * 255
+    for x, y in points.astype(int).tolist():
+        cv2.circle(free, (x, y), round(cell / 4), (0,), -1)
+    found = cv2.goodFeaturesToTrack(image, 0, 0.003, cell / 4, mask=free, blockSize=5)
+    if found is None:
+        return points[:0]
+    # They come strongest first, so each cell keeps its best.
+    both = np.concatenate((points, found.reshape(-1, 2)))
+    cells = (both // cell).astype(int) @ (1, CELLS + 1)
+    order = np.argsort(cells, kind="stable")
+    rank = np.empty(len(both), int)
+    rank[order] = np.arange(len(both)) - np.searchsorted(cells[order], cells[order])
+    return both[len(points) :][rank[len(points) :] < PER_CELL]
+
+
+def track(images: Iterable[np.ndarray], allowed: Iterable[np.ndarray] | None = None) -> Iterator[Sightings]:
+    """From grey images as bytes. Points are kept to where each frame's `allowed` is true."""
+    ids, points, before, count, replenished = np.zeros(0, int), np.zeros((0, 2), np.float32), None, 0, 0
+    masks: Iterable[np.ndarray | None] = itertools.repeat(None) if allowed is None else allowed
+    for image, where in zip(images, masks):
+        if before is not None and len(points):
+            points, good = _advance(before, image, points)
+            ids, points = ids[good], points[good]
+            if where is not None:
+                kept = where[points[:, 1].astype(int), points[:, 0].astype(int)]
+                ids, points = ids[kept], points[kept]
+        if len(points) <= 0.92 * replenished or len(points) < 4 * MIN_POINTS:
+            new = _new_corners(image, points, where)
+            ids, points = np.concatenate((ids, count + np.arange(len(new)))), np.concatenate((points, new))
+            count, replenished = count + len(new), len(points)
+        before = image
+        yield Sightings(ids, points.astype(float) + 0.5)

@@ -1,0 +1,157 @@
+"""Solve the source camera from the pictures: with depth its whole path, and without, how it turns."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..camera.camera import Camera, lens, still_camera
+from ..camera.poses import pose
+from ..checks import require_shape
+from ..grid import Size
+from ..images import dilate, pick, within_area
+from ..media.flow import grey
+from ..media.frames import Frames
+from .calibrate import Tracks, calibrate
+from .odometry import Odometry
+from .points import MIN_POINTS, Sightings, track
+
+TRACKING_PIXELS = 640 * 480
+STILL = 1.0  # pixels at the tracking size: a camera that never moves the picture this far is on a tripod
+CUT = 16  # grey levels of 255 by which the picture changes on average, so that a blank wall is no cut
+FLICKER = 0.004  # depth whose scale changes by less than this from frame to frame is steady already
+
+
+class TrackingLostError(ValueError):
+    def __init__(self, frame: int) -> None:
+        super().__init__(
+            f"Tracking is lost at frame {frame}: too little of it matches frame {frame - 1}. "
+            "That is a cut, a blank or black picture, or heavy blur. Trim the clip to one side of it."
+        )
+        self.frame = frame
+
+
+def require_tracked(breaks: tuple[int, ...]) -> None:
+    if breaks:
+        raise TrackingLostError(breaks[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    camera: Camera  # held across each break
+    depth_scales: Tensor  # [T], which steady the depth
+    breaks: tuple[int, ...]  # frames at which tracking was lost
+
+
+def _inverse_depth_at(depth: Tensor, places: np.ndarray, size: Size) -> np.ndarray:
+    """Inverse depth at places in a frame of `size`. It is NaN near an edge, where a corner belongs to neither side."""
+    height, width = depth.shape
+    x, y = torch.from_numpy(places * (width / size[0], height / size[1])).long().T
+    offsets = torch.tensor([-1, 0, 1]) * max(1, round(2 * width / size[0]))
+    rows, columns = (y[:, None] + offsets).clamp(0, height - 1), (x[:, None] + offsets).clamp(0, width - 1)
+    around = depth.cpu()[rows[:, :, None], columns[:, None]].flatten(1).double()
+    around = around.reciprocal().where(around > 0, torch.nan)
+    middle = around.nanmedian(1).values
+    smooth = (around - middle[:, None]).abs().nan_to_num(0).amax(1) <= 0.1 * middle
+    return around[:, 4].where(~around[:, 4].isnan(), middle).where(smooth, torch.nan).numpy()
+
+
+def is_still(tracks: list[Sightings]) -> bool:
+    """Whether, in every frame, a good share of the points is where it was when first seen, long enough ago."""
+    first: dict[int, tuple[np.ndarray, int]] = {}
+    for number, (ids, places) in enumerate(tracks):
+        born = [first.setdefault(each, (place, number)) for each, place in zip(ids.tolist(), places)]
+        old = np.array([birth <= number // 2 for _, birth in born], bool)
+        if old.sum() < MIN_POINTS:
+            return False
+        drift = np.linalg.norm(places - np.array([place for place, _ in born]), axis=1)[old]
+        if np.quantile(drift, 0.4) > STILL:
+            return False
+    return True
+
+
+class Tracked(NamedTuple):
+    tracks: list[Sightings]
+    size: Size  # at which they were tracked
+    cuts: tuple[int, ...]  # frames that share no points with the one before, and look unlike it too
+
+
+def track_clip(frames: Frames, mask: Tensor | None, advance: Callable[[], None] = lambda: None) -> Tracked:
+    size = within_area((frames.shape[2], frames.shape[1]), TRACKING_PIXELS)
+
+    thumbnails: list[np.ndarray] = []
+
+    def images() -> Iterator[np.ndarray]:
+        for number in torch.arange(len(frames)).split(1):
+            advance()
+            yield (image := grey(frames[number], size))
+            thumbnails.append(cv2.resize(image, (16, 16), interpolation=cv2.INTER_AREA).astype(int))
+
+    allowed = None if mask is None else (~dilate(pick(each.cpu(), size) > 0.5, 4)[0].numpy() for each in mask.split(1))
+    tracks = list(track(images(), allowed))
+    cuts = (
+        number
+        for number, (before, after) in enumerate(itertools.pairwise(tracks), start=1)
+        if len(np.intersect1d(before.ids, after.ids)) < MIN_POINTS
+        and np.abs(thumbnails[number] - thumbnails[number - 1]).mean() > CUT
+    )
+    return Tracked(tracks, size, tuple(cuts))
+
+
+def solve(
+    frames: Frames,
+    depth: Tensor | None = None,
+    intrinsics: Tensor | None = None,
+    clip: Tracked | None = None,
+) -> Solution:
+    """`intrinsics` is [4] or [T, 4]. `clip` is the frames' `track_clip`, if that is at hand."""
+    require_shape("The frames", frames.shape, ("T", "H", "W", 3))
+    count, full = len(frames), (frames.shape[2], frames.shape[1])
+    if depth is not None:
+        require_shape("The depth", depth.shape, (count, "H", "W"))
+    given = lens(full) if intrinsics is None else torch.as_tensor(intrinsics)
+    camera = still_camera(count, given, full)
+    tracks, size, _ = clip or track_clip(frames, None)
+    lenses = camera.resized(size).intrinsics.double().numpy()
+    inverse_depth = [
+        np.zeros(len(each.ids)) if depth is None else _inverse_depth_at(depth[number], each.places, size)
+        for number, each in enumerate(tracks)
+    ]
+    tracked = Tracks(tracks, inverse_depth, lenses, size[1])
+    found = calibrate(tracked, lens_is_known=intrinsics is not None)
+    on_plane = [tracked.frame(number, found.readout, found.zoom) for number in range(count)]
+    odometry = Odometry(on_plane, float(lenses[0, 0]) * found.zoom, found.depth_weight)
+    odometry.solve()
+    path = odometry.path
+    # Keep the depth's own unit on average, and leave steady depth as it is.
+    mean = path.log_scale.mean()
+    scales = (
+        np.exp(path.log_scale - mean)
+        if count > 1 and np.abs(np.diff(path.log_scale)).mean() > FLICKER
+        else np.ones(count)
+    )
+    if is_still(tracks):
+        return Solution(camera, torch.from_numpy(scales).float(), ())
+    near = np.quantile(np.nan_to_num(np.concatenate([np.zeros(1), *inverse_depth])), 0.9)
+    travels = np.linalg.norm(path.position - path.position.mean(0), axis=1).max() * near * lenses[0, 0] > STILL
+    c2w = pose(torch.from_numpy(path.rotation), torch.from_numpy(path.position * np.exp(-mean) * travels))
+    return Solution(
+        Camera(c2w, camera.intrinsics * torch.tensor([found.zoom, found.zoom, 1, 1]), full),
+        torch.from_numpy(scales).float(),
+        tuple(odometry.breaks),
+    )
+
+
+def solve_camera(frames: Tensor, depth: Tensor | None = None, intrinsics: Tensor | None = None) -> Camera:
+    """The camera of frames [T, H, W, 3], with frame 0 at the origin and positions in the depth's units.
+
+    Without depth it only turns. Raises TrackingLostError, naming the frame, rather than guess across a cut.
+    """
+    solution = solve(frames, depth, intrinsics)
+    require_tracked(solution.breaks)
+    return solution.camera
