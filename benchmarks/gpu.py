@@ -5,6 +5,8 @@ need a ComfyUI folder; all others need only torch, with NumPy and safetensors.
 """
 
 import argparse
+import contextlib
+import functools
 import gc
 import importlib
 import itertools
@@ -22,16 +24,17 @@ import torch
 from tools.environment import host_folder
 from wiw_core.backbone.checkpoint import load_model, random_model
 from wiw_core.backbone.config import LINGBOT_1_3B, LINGBOT_14B, Config
-from wiw_core.fused import seconds
 from wiw_core.grid import Size
 from wiw_core.memory.plan import GIB
+from wiw_core.memory.regions import Demand
 from wiw_core.memory.store import Placement
-from wiw_core.sampling.kernels import best_kernel
+from wiw_core.sampling import kernels
+from wiw_core.sampling.kernels import best_kernel, candidates, sample_arguments
 from wiw_core.sampling.rollout import rollout
 
 from . import fp8
 from .jobs import FULL_SIZE, random_job
-from .meters import chunk_seconds
+from .meters import chunk_seconds, seconds
 from .sampler import CARD_OVERHEAD, STEADY, plan_for
 
 Rows = Iterator[tuple[str, Any]]
@@ -64,7 +67,7 @@ def _small_model(rig: Rig) -> Rows:
     if rig.pack:
         codec, frames = rig.codec(torch.bfloat16), torch.rand(65, *rig.size[::-1], 3)
         with torch.inference_mode():
-            chunk += seconds(lambda: list(codec.decode(codec.encode([frames]))), rig.device, repeats=2) * 16 / 65
+            chunk += seconds(lambda: list(codec.decoder()(codec.encode([frames]))), rig.device, repeats=2) * 16 / 65
     yield "1.3B with its VAE work, seconds a chunk (target 0.8)", chunk if rig.pack else NOT_MEASURED
 
 
@@ -99,11 +102,23 @@ def _large_model(rig: Rig) -> Rows:
         yield "14B under the cap, GiB allocated", torch.cuda.max_memory_allocated() / GIB
 
 
+def _kernel_times(rig: Rig, biased: bool) -> Rows:
+    """The sampler takes the first kernel that works, and never times them. This shows whether that order is right."""
+    like = torch.empty(rig.large.head_size, device=rig.device, dtype=torch.bfloat16)
+    tokens = Demand.of_size(rig.size).tokens
+    arguments = sample_arguments(tokens, tokens, rig.large.heads, like, biased)
+    for kernel in candidates(rig.device, biased):
+        with contextlib.suppress(RuntimeError):  # this card or this torch lacks it
+            time = seconds(functools.partial(kernels.run, kernel, *arguments), rig.device)
+            yield f"{kernel.__name__}{', biased' * biased}, ms a block", 1000 * time
+
+
 def measure(rig: Rig) -> Rows:
     """A part that fails is reported, and the rest still run."""
     for biased in (False, True):
         kernel = best_kernel(rig.device, torch.bfloat16, rig.large.head_size, biased)
         yield f"attention kernel {'with' if biased else 'without'} a bias", kernel.__name__
+        yield from _kernel_times(rig, biased)
     for part in (_small_model, _large_model):
         try:
             yield from part(rig)

@@ -1,9 +1,10 @@
 """Measure time, arithmetic and tensor memory. The last two also work on the meta device, at any model size."""
 
+import functools
 import platform
 import time
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -47,6 +48,19 @@ def last_chunk_flops(chunks: Iterable[object]) -> int:
     with FlopCounterMode(display=False) as counter:
         totals = [counter.get_total_flops() for _ in chunks]
     return totals[-1] - totals[-2]
+
+
+def seconds(call: Callable[[], object], device: torch.device, repeats: int = 3) -> float:
+    """The best time of a few calls, with the device's queue drained around each."""
+    drain = functools.partial(torch.cuda.synchronize, device) if device.type == "cuda" else lambda: None
+    times = []
+    for _ in range(repeats):
+        drain()
+        start = time.perf_counter()
+        call()
+        drain()
+        times.append(time.perf_counter() - start)
+    return min(times)
 
 
 def chunk_seconds(chunks: Iterable[object]) -> list[float]:

@@ -99,7 +99,7 @@ def _chunk(model: Any, job: Job, number: int, y: Tensor, rays: Tensor, texts: di
         forward(latents[:, span], 0, keep)
         return kept
 
-    support = job.evidence[0].usable_support(span).flatten() if job.evidence else torch.zeros(1)
+    support = job.evidence[0][span].usable_support.flatten() if job.evidence else torch.zeros(1)
     warp = evidence(job.evidence[0].latents, device) if support.any() else None
     links = guidance.correspondences if guidance.cgar > 0 else None
     source = evidence(links.latents, "cpu") if links else None
@@ -117,7 +117,7 @@ def _chunk(model: Any, job: Job, number: int, y: Tensor, rays: Tensor, texts: di
                 logits = (q.float() * linked_k).sum(-1) / q.shape[-1] ** 0.5 + torch.tensor(guidance.cgar).log()
                 routed.append(Partial(linked_v, logits.masked_fill(rows[:, None] < 0, -torch.inf)))
             out = _joint(parts + routed) if len(parts + routed) > 1 else parts[0].out
-            strength = guidance.strength(job.evidence[0], step) if len(parts) > 1 else 0
+            strength = guidance.ewa_at(step) * job.evidence[0].strength if len(parts) > 1 else 0
             return _guided(out, _joint(parts), parts[0].out.float(), strength) if strength else out
 
         return mix

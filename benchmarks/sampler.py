@@ -17,7 +17,7 @@ from wiw_core.backbone.config import LINGBOT_1_3B, LINGBOT_14B, Config
 from wiw_core.backbone.precision import Precision, stored_bytes
 from wiw_core.backbone.transformer import Transformer
 from wiw_core.memory.plan import GIB, Memory, Plan, Weights, activation_bytes, layer_bytes, make_plan
-from wiw_core.memory.regions import Demand, demand_of
+from wiw_core.memory.regions import Demand
 from wiw_core.memory.store import Placement, pack, unpack
 from wiw_core.sampling.rollout import rollout
 
@@ -50,7 +50,7 @@ def _flops_by_layer(config: Config, roll: Callable[..., Iterator[Tensor]]) -> fl
 def _full_size() -> dict[str, float]:
     shallow = dataclasses.replace(LINGBOT_14B, layers=3)
     job = random_job(shallow, FULL_SIZE, STEADY)
-    sizes = (shallow, torch.bfloat16, demand_of(job[0]), False)
+    sizes = (shallow, torch.bfloat16, job[0].demand, False)
     peak = peak_bytes(rollout(Transformer(shallow, dtype=torch.bfloat16).requires_grad_(False), *job, "meta"))
     return {
         "tflop_per_chunk_14b": _flops(LINGBOT_14B, rollout),
@@ -93,7 +93,7 @@ def _small_model() -> dict[str, float]:
     steady = {name: statistics.median(found) for name, found in times.items()}
     late = statistics.median(chunk_seconds(rollout(model, *long))[-2 * chunks :])
     peaks = [peak_bytes(rollout(model, *job)) for job in (short, long)]
-    demand = demand_of(short[0])
+    demand = short[0].demand
     planned = activation_bytes(SMALL, torch.float32, demand, False)
     planned += SMALL.layers * layer_bytes(SMALL, torch.float32, demand, False)
     keys = torch.randn(1024, SMALL.heads, SMALL.head_size)

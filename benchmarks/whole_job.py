@@ -1,18 +1,18 @@
 """A whole job, from the warp to decoded frames, with the host's VAE class at random weights: ours and the baseline."""
 
 import importlib
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from wiw_core import Camera, warp
-from wiw_core.backbone.conditioning import image_condition
+from wiw_core import Camera, pipeline, warp
 from wiw_core.camera.moves import Timing, move_camera
 from wiw_core.evidence.encode import encode_view
 from wiw_core.grid import CHUNK, frame_count
 from wiw_core.sampling.job import Guidance
-from wiw_core.sampling.rollout import rollout
 from wiw_core.sampling.shot_job import shot_job
 from wiw_core.scene.sample import sample_scene
 from wiw_core.scene.shot import Shot, set_up_shot
@@ -49,15 +49,16 @@ def _prompt(model: Any) -> list[Tensor]:
 
 
 @torch.inference_mode()
-def our_job(model: Any, shot: Shot, codec: Any, device: torch.device) -> Tensor:
+def our_job(model: Any, shot: Shot, codec: Any, device: torch.device) -> int:
+    """Returns how many frames were decoded."""
     evidence = encode_view(warp(shot.scene, shot.working, device=device), shot, codec.encode)
-    condition = image_condition(shot.image, len(shot.steps), codec.encode)
-    job = shot_job(shot, _prompt(model), 0, [evidence], Guidance())
-    return shot.deliver(codec.decode(torch.cat(list(rollout(model, job, condition, device)), dim=1)))
+    with tempfile.TemporaryDirectory() as cache:
+        take = pipeline.generate(shot, model, codec, _prompt(model), 0, [evidence], Guidance(), cache=Path(cache))
+    return sum(map(len, pipeline.decode(take, codec)))
 
 
 @torch.inference_mode()
-def baseline_job(model: Any, shot: Shot, codec: Any, device: torch.device) -> Tensor:
+def baseline_job(model: Any, shot: Shot, codec: Any, device: torch.device) -> int:
     """Give it an fp32 VAE. It warps twice, though with our warp, and encodes the source and every grey frame."""
     view = warp(shot.scene, shot.working, device=device)
     evidence = encode_view(view, shot, codec.encode)
@@ -70,4 +71,4 @@ def baseline_job(model: Any, shot: Shot, codec: Any, device: torch.device) -> Te
     latents = codec.encode([shot.image[None], *[grey] * (len(shot.working) + 7)])[:, : len(shot.steps)]
     job = shot_job(shot, _prompt(model), 0, [evidence], Guidance())
     chunks = plain_rollout(model, job, torch.cat((torch.zeros_like(latents[:4]), latents)), device)
-    return shot.deliver(codec.decode(torch.cat(list(chunks), dim=1)))
+    return sum(map(len, codec.decoder()(torch.cat(list(chunks), dim=1))))

@@ -15,6 +15,7 @@ from ..wiw_core.body.people import Avatar, Bodies
 from ..wiw_core.body.ready_made import view_from_render
 from ..wiw_core.body.retarget import transfer_motion
 from ..wiw_core.depth.maps import DepthMaps, to_depth
+from ..wiw_core.scene.fingerprint import Fingerprint
 from ..wiw_core.scene.shot import Shot
 from . import host
 from .sockets import (
@@ -49,7 +50,7 @@ def _warp_input() -> io.Input:
 def _warp(shot: Shot, given: View | None) -> View:
     if given is None:
         return warp(shot.scene, shot.working, device=host.device())
-    shot.require_camera(given.camera, "The warp")
+    shot.require_own("The warp", Fingerprint(given.camera, given.scene.content))
     return given
 
 
@@ -102,7 +103,7 @@ class LoadBody(io.ComfyNode):
     @classmethod
     def execute(cls, scene: Scene, name: str, smplx_model: str, use_camera: bool) -> io.NodeOutput:
         model = None if smplx_model == NO_MODEL else host.smplx_path(smplx_model)
-        return io.NodeOutput(read_body(host.input_path(name), scene, model, use_camera, host.check_cancelled))
+        return io.NodeOutput(read_body(host.input_path(name), scene, model, use_camera, host.Progress()))
 
 
 class LoadGaussians(io.ComfyNode):
@@ -163,8 +164,7 @@ class FitAvatar(io.ComfyNode):
         cls, scene: Scene, body: Any, colours: str, gaussians: Gaussians | None = None, others: Avatar | None = None
     ) -> io.NodeOutput:
         bodies: Bodies = _bodies(body)
-        progress = host.Progress(len(bodies.people) * (scene.filmed + min(scene.filmed, 24)))
-        avatar = fit_avatar(bodies, scene, gaussians, colours == FROM_CLIP, others, progress.advance)
+        avatar = fit_avatar(bodies, scene, gaussians, colours == FROM_CLIP, others, host.Progress())
         lines = [
             f"Person {number}: in {int(person.present.sum())} of {len(person.present)} frames"
             + (f", {(person.skin.colours[:, 3] > 0.5).float().mean():.0%} seen" if person.skin else "")
@@ -270,5 +270,4 @@ class TransferMotion(io.ComfyNode):
     @classmethod
     def execute(cls, scene: Scene, avatar: Avatar, driver: Any, person: int, driver_person: int) -> io.NodeOutput:
         moving = _bodies(driver)
-        progress = host.Progress(scene.filmed + len(moving.people[0].present))
-        return io.NodeOutput(*transfer_motion(scene, avatar, moving, person, driver_person, progress.advance))
+        return io.NodeOutput(*transfer_motion(scene, avatar, moving, person, driver_person, host.Progress()))

@@ -3,25 +3,26 @@
 import functools
 import gc
 import math
+import tempfile
 from collections.abc import Callable
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import torch
 from comfy_api.latest import io
 
-from ..wiw_core import warp
+from ..wiw_core import pipeline, warp
 from ..wiw_core.evidence.encode import encode_view
 from ..wiw_core.grid import WORKING_PIXELS
 from ..wiw_core.media.video_reader import Footage
-from ..wiw_core.sampling.job import DEFAULT_SHIFT, Guidance
+from ..wiw_core.sampling.job import Guidance
 from ..wiw_core.scene.sample import sample_scene, second_camera
 from ..wiw_core.scene.shot import Shot, set_up_shot
 from ..wiw_core.selftest import machine, quality
 from ..wiw_core.selftest.report import Outcome, Report, SkippedError, anonymous
 from . import host
-from .model import GUIDANCE
-from .sampler import EXACT, Sampler
+from .model import GUIDANCE, require_lingbot
+from .prompts import read_prompts
 from .sockets import CATEGORY, DA3_MODEL
 
 SCORE, SKIP, UNTRAINED = "score", "skip", "run untrained"
@@ -32,8 +33,8 @@ SIZES, UNTRAINED_SIZES = (WORKING_PIXELS, 504), (16000, 140)
 class _Checks:
     """The checks on the sample. Each loads only the models that it needs, and lets go of them afterwards."""
 
-    def __init__(self, mode: str, connected: dict[str, Any], hidden: Any) -> None:
-        self._mode, self._connected, self._hidden = mode, connected, hidden
+    def __init__(self, mode: str, connected: dict[str, Any]) -> None:
+        self._mode, self._connected = mode, connected
         self._pixels, self._resolution = UNTRAINED_SIZES if mode == UNTRAINED else SIZES
         self._names = {key: kind.installed() for key, kind in host.MODEL_KINDS.items() if key not in connected}
 
@@ -70,12 +71,13 @@ class _Checks:
 
     def vae(self) -> Outcome:
         codec = host.Codec(self._load("vae"), size := self._shot.working.size)
-        return quality.check_vae(self._shot.scene, size, codec.encode, codec.decode)
+        return quality.check_vae(self._shot.scene, size, codec.encode, codec.decoder())
 
     def depth(self) -> Outcome:
         scene = self._shot.scene
         footage = Footage(scene.colours(torch.tensor(quality.DEPTH_FRAMES), scene.size), scene.playback)
-        found = host.estimate_geometry(self._load("da3_model"), footage, range(len(footage.frames)), self._resolution)
+        frames = range(len(footage.frames))
+        found = host.estimate_geometry(self._load("da3_model"), footage, frames, self._resolution, host.Progress())
         return quality.check_depth(scene, found.depth)
 
     def generation(self) -> Outcome:
@@ -84,16 +86,20 @@ class _Checks:
             raise SkippedError(
                 "There is no GPU, and a CPU would take very long. Name or connect a model to try anyway."
             )
-        shot, model, vae = self._shot, self._load("model").clone(), self._load("vae")
+        shot, model, vae = self._shot, self._load("model"), self._load("vae")
+        require_lingbot(model)
         prompt = host.encode_text(self._load("clip"), quality.PROMPT)
         gc.collect()  # the text encoder goes before the Sampler counts free memory
-        model.set_attachments(GUIDANCE, model.get_attachment(GUIDANCE) or Guidance())
-        view = warp(shot.scene, shot.working, device=host.device())
-        evidence = {"warp": encode_view(view, shot, host.Codec(vae, shot.working.size).encode)}
-        sampler: Any = type("Sampler", (Sampler,), {"hidden": self._hidden})  # so that it reports on this node
-        made = sampler.execute(model, shot, vae, prompt, 42, DEFAULT_SHIFT, EXACT, EXACT, evidence=evidence)
-        status, text = self._second_view.check_take(made[1])
-        return Outcome(status, f"{text} {'. '.join(made.ui.value.splitlines())}.")
+        hosted, codec, progress = host.HostedModel(model), host.Codec(vae, shot.working.size), host.Progress()
+        texts, _ = read_prompts([prompt], shot, hosted.identity.config.text_width)
+        evidence = [encode_view(warp(shot.scene, shot.working, device=host.device()), shot, codec.encode)]
+        guidance = model.get_attachment(GUIDANCE) or Guidance()
+        with tempfile.TemporaryDirectory() as cache:  # so that the chunk is generated, and not found from last time
+            take = pipeline.generate(
+                shot, hosted, codec, texts, 42, evidence, guidance, cache=Path(cache), progress=progress
+            )
+        status, text = self._second_view.check_take(torch.cat(list(pipeline.decode(take, codec, progress))))
+        return Outcome(status, f"{text} {'. '.join(line for each in progress.messages for line in each.splitlines())}.")
 
 
 class CheckSetup(io.ComfyNode):
@@ -130,7 +136,7 @@ class CheckSetup(io.ComfyNode):
 
     @classmethod
     def execute(cls, models: str, **connected: Any) -> io.NodeOutput:
-        checks = _Checks(models, {key: each for key, each in connected.items() if each is not None}, cls.hidden)
+        checks = _Checks(models, {key: each for key, each in connected.items() if each is not None})
         report = Report(machine.versions() | host.describe_host() | checks.model_names())
         device = host.device()
         steps: dict[str, Callable[[], Outcome]] = {
@@ -142,12 +148,10 @@ class CheckSetup(io.ComfyNode):
             "Depth": lambda: checks.with_models(checks.depth, "da3_model"),
             "Generation": lambda: checks.with_models(checks.generation, "model", "vae", "clip"),
         }
-        progress = host.Progress(len(steps))
-        for number, (name, check) in enumerate(steps.items(), start=1):
-            host.show_text(f"Check {number} of {len(steps)}: {name}", cls.hidden.unique_id)
+        for number, (name, check) in enumerate(host.Progress().track(steps.items()), start=1):
+            host.Progress(cls.hidden.unique_id).say(f"Check {number} of {len(steps)}: {name}")
             report.run(name, check)
             gc.collect()
             host.release_memory()
-            progress.advance()
-        host.show_text("Finished.", cls.hidden.unique_id)
+        host.Progress(cls.hidden.unique_id).say("Finished.")
         return io.NodeOutput(text := str(report), ui={"wiw_report": [text], "wiw_failed": report.named("failed")})

@@ -65,13 +65,13 @@ def _geometry(depth: AnyDepth, kind: DepthKind = "auto", ratio: float = 0) -> Ge
 def _tracked(footage: Footage, mask: Tensor | None, geometry: Geometry | None = None) -> Tracked:
     if geometry:
         require_fit("The depth", geometry.depth, len(footage.frames), footage.size)
-    return track_clip(footage.frames, mask, host.Progress(len(footage.frames)).advance)
+    return track_clip(footage.frames, mask, host.Progress())
 
 
 def _named_breaks(scene: Scene, node: str) -> Scene:
     if scene.breaks:
-        host.show_text(
-            f"{TrackingLostError(scene.breaks[0])} Until then, moves can only ride on the source camera.", node
+        host.Progress(node).say(
+            f"{TrackingLostError(scene.breaks[0])} Until then, moves can only ride on the source camera."
         )
     return scene
 
@@ -144,7 +144,8 @@ class EstimateDepth(io.ComfyNode):
         mask = fit_mask(subject_mask, len(footage.frames), footage.size)
         clip = _tracked(footage, mask)
         spans = windows_between(clip.cuts, len(footage.frames), window_frames, window_frames // 4)
-        progress = host.Progress(len(spans) * host.WINDOW_STEPS)
+        progress = host.Progress()
+        progress.start(len(spans) * host.WINDOW_STEPS)
 
         def estimate(frames: range) -> Geometry:
             return host.estimate_geometry(da3_model, footage, frames, resolution, progress)
@@ -187,7 +188,7 @@ class LoadDepth(io.ComfyNode):
 
     @classmethod
     def execute(cls, name: str, first_frame: int, frame_count: int) -> io.NodeOutput:
-        maps = read_depth(host.input_path(name), first_frame, frame_count, host.check_cancelled)
+        maps = read_depth(host.input_path(name), first_frame, frame_count, host.Progress())
         return io.NodeOutput(maps, maps.values)
 
 

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from ..wiw_core import Scene
 from ..wiw_core.editing.edit import edit_scene
+from ..wiw_core.media.spool import Spool
 from . import host
 from .sockets import CATEGORY, SCENE, scene_input
 
@@ -58,7 +59,7 @@ class EditScene(io.ComfyNode):
     def execute(
         cls, scene: Scene, edited_frame: Tensor, kind: str, carry: float, follow: bool, mask: Tensor | None = None
     ) -> io.NodeOutput:
-        image, advance = edited_frame[0], host.Progress(len(scene)).advance
-        edited = edit_scene(scene, image, mask, follow=follow, carry=carry, removal=kind == REMOVE, advance=advance)
+        image, progress = edited_frame[0], host.Progress()
+        edited = edit_scene(scene, image, mask, follow=follow, carry=carry, removal=kind == REMOVE, progress=progress)
         assert edited.edit
-        return io.NodeOutput(edited, edited.edit.masks.float())
+        return io.NodeOutput(edited, Spool(edited.edit.masks.shape, host.cache_folder()).fill(edited.edit.masks))

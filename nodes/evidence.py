@@ -25,10 +25,6 @@ from .sockets import (
 )
 
 
-def _codec(vae: Any, shot: Shot) -> host.Codec:
-    return host.Codec(vae, shot.working.size, host.Progress(len(shot.working)))
-
-
 class EncodeEvidence(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
@@ -52,7 +48,8 @@ class EncodeEvidence(io.ComfyNode):
 
     @classmethod
     def execute(cls, view: View, shot: Shot, vae: Any, strength: float, steps: str) -> io.NodeOutput:
-        return io.NodeOutput(encode_view(view, shot, _codec(vae, shot).encode, parse_steps(steps), strength))
+        encode = host.Codec(vae, shot.working.size).encode
+        return io.NodeOutput(encode_view(view, shot, encode, parse_steps(steps), strength, host.Progress()))
 
 
 class FindCorrespondences(io.ComfyNode):
@@ -71,7 +68,7 @@ class FindCorrespondences(io.ComfyNode):
 
     @classmethod
     def execute(cls, shot: Shot, vae: Any) -> io.NodeOutput:
-        return io.NodeOutput(find_correspondences(shot, _codec(vae, shot).encode, host.check_cancelled))
+        return io.NodeOutput(find_correspondences(shot, host.Codec(vae, shot.working.size).encode, host.Progress()))
 
 
 class PreviewEvidence(io.ComfyNode):
@@ -95,9 +92,6 @@ class PreviewEvidence(io.ComfyNode):
     @classmethod
     def execute(cls, view: View, moments: int) -> io.NodeOutput:
         latents = torch.linspace(latent_of(len(view.camera) - 1), 0, moments).round().long().unique().tolist()
-        progress, pictures = host.Progress(len(latents)), []
-        for rgb, support in shown_to_model(view, latents):
-            pictures.append(torch.cat((rgb, trust_map(rgb, support)), dim=1))
-            progress.advance()
-        images = torch.stack(pictures)
+        shown = shown_to_model(view, host.Progress().track(latents))
+        images = torch.stack([torch.cat((rgb, trust_map(rgb, support)), dim=1) for rgb, support in shown])
         return io.NodeOutput(images, ui=ui.PreviewImage(images, cls=cls))

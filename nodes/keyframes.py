@@ -53,7 +53,7 @@ class CameraKeyframes(io.ComfyNode):
             file = host.temp_path(f"wiw_proxy_{uuid.uuid4().hex}.bin")
             weakref.finalize(scene, file.unlink, missing_ok=True)
             with atomic_write(file) as partial:
-                partial.write_bytes(proxy_pixels(scene, frames, name[0], host.check_cancelled))
+                partial.write_bytes(proxy_pixels(scene, frames, name[0], host.Progress()))
             files[name] = file
         shown = {**proxy_description(scene, rig, frames), "file": files[name].name}
         return io.NodeOutput(keyed_camera(*given, keys, anchor == LOCKED), ui={"wiw_proxy": [shown]})

@@ -86,8 +86,7 @@ class ConvertModel(io.ComfyNode):
     def execute(cls, model_name: str, precision: Precision) -> io.NodeOutput:
         source = host.checkpoint_path(model_name)
         if not (target := converted_path(source, precision)).exists():
-            checkpoint = open_checkpoint(source)
-            convert(checkpoint, target, precision, host.Progress(len(checkpoint.header)).advance)
+            convert(open_checkpoint(source), target, precision, host.Progress())
         return io.NodeOutput(ui=ui.PreviewText(f"{target.name} is ready. Press R, then choose it in Load Model."))
 
 

@@ -67,5 +67,5 @@ class Finish(io.ComfyNode):
 
     @classmethod
     def execute(cls, shot: Shot, frames: Tensor, detail: float, colour: float) -> io.NodeOutput:
-        finished = finish(shot, frames[..., :3], detail, colour, host.device())
+        finished = finish(shot, frames, detail, colour, host.device())
         return io.NodeOutput(host.to_video(finished, len(shot.camera), shot.playback))

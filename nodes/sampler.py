@@ -1,29 +1,17 @@
 """Generate the shot."""
 
-import dataclasses
-import functools
-import weakref
-from collections.abc import Callable
 from typing import Any
 
-import torch
 from comfy_api.latest import io, ui
-from torch import Tensor
 
-from ..wiw_core.backbone.conditioning import image_condition
+from ..wiw_core import pipeline
 from ..wiw_core.backbone.config import LINGBOT_14B
 from ..wiw_core.evidence.blocks import Evidence
-from ..wiw_core.files import require_space
-from ..wiw_core.grid import STEPS
-from ..wiw_core.memory.plan import Plan, make_plan
-from ..wiw_core.memory.regions import demand_of
+from ..wiw_core.media.spool import Spool
 from ..wiw_core.sampling.history import History
-from ..wiw_core.sampling.job import DEFAULT_SHIFT, PLAIN, Job
-from ..wiw_core.sampling.journal import Journal, digest
-from ..wiw_core.sampling.kernels import best_kernel, has_kernel
-from ..wiw_core.sampling.rollout import rollout
-from ..wiw_core.sampling.shot_job import shot_job
-from ..wiw_core.sampling.take import Kept, Take
+from ..wiw_core.sampling.job import DEFAULT_SHIFT, PLAIN
+from ..wiw_core.sampling.kernels import has_kernel
+from ..wiw_core.sampling.take import Kept
 from ..wiw_core.scene.shot import Shot
 from . import host
 from .model import GUIDANCE, require_lingbot
@@ -31,67 +19,6 @@ from .prompts import read_prompts
 from .sockets import CATEGORY, EVIDENCE, HISTORY, KEPT, TAKE, shot_input, vae_input
 
 EXACT, SAGE, EIGHT_BIT = "exact", "SageAttention", "8-bit"
-
-# shot or take → VAE → its encoded first image, so that a new seed or prompt does not encode it again.
-_conditions = weakref.WeakKeyDictionary[Shot | Take, weakref.WeakKeyDictionary[Any, Tensor]]()
-
-
-def _condition(owner: Shot | Take, vae: Any) -> Tensor:
-    known, steps = (
-        _conditions.setdefault(owner, weakref.WeakKeyDictionary()),
-        owner.steps if isinstance(owner, Shot) else owner.camera,
-    )
-    if vae not in known:
-        known[vae] = image_condition(owner.image, len(steps), host.Codec(vae, steps.size).encode)
-    return known[vae]
-
-
-def _planner(model: Any, job: Job, packed: bool) -> Callable[..., Plan]:
-    transformer, memory = model.model.diffusion_model, host.free_memory(model.load_device)
-    sizes = transformer.config, transformer.compute_dtype, demand_of(job), model.model.weights
-    return functools.partial(make_plan, *sizes, memory, packed)
-
-
-def _generate(
-    model: Any, shot: Shot, vae: Any, job: Job, sage: bool, packed: bool, node: str
-) -> tuple[Tensor, Journal, str]:
-    """The job's latents, going on from where an earlier try at it stopped. Discard the journal once they are safe."""
-    transformer, device, cache = model.model.diffusion_model, model.load_device, host.cache_folder()
-    best_kernel(device, transformer.compute_dtype, transformer.config.head_size, False, sage)
-    planned = _planner(model, job, packed)
-    plan = planned()
-    if plan.spilled:
-        require_space(cache, plan.spilled, "The history")
-    host.show_text(report := str(plan), node)
-
-    condition = _condition(shot, vae)
-    take_conditions = [_condition(take, vae) for take in (job.history.takes if job.history else ())]
-    journal = Journal(cache, digest(job, condition, take_conditions, host.model_state(model), sage, packed))
-    if finished := journal.finished(len(job.kept)):
-        job = dataclasses.replace(job, kept=[*job.kept, *finished])
-        host.show_text(report := f"{report}\nResumed after chunk {len(job.kept)} of {len(job.prompts)}", node)
-    left = len(job.prompts) - len(job.kept)
-    if left > 0:
-        host.reclaim_ram(plan.ram_needed + plan.archive - plan.spilled, model)
-        if (held := host.load_onto_device(model, plan.reserved)) > plan.weights_on_device:
-            plan = planned(held=held)  # some host settings keep more weights on the device than they were asked to
-    progress = host.Progress(max(1, left * STEPS))
-    chunks = rollout(
-        transformer,
-        job,
-        condition,
-        device,
-        dataclasses.replace(plan.placement, spill_folder=cache),
-        take_conditions=take_conditions,
-        sage=sage,
-        check=host.check_cancelled,
-        on_step=lambda clean: progress.advance(preview=host.latent_preview(clean[:, -1])),
-    )
-    try:
-        return torch.cat(list(journal.recording(chunks, len(job.kept))), dim=1), journal, report
-    finally:
-        chunks.close()
-        host.release_memory()
 
 
 class Sampler(io.ComfyNode):
@@ -186,17 +113,26 @@ class Sampler(io.ComfyNode):
         keep: Kept | None = None,
     ) -> io.NodeOutput:
         require_lingbot(model)
-        identity = model.model.identity
-        for take in (*(history.takes if history else ()), *([keep.take] if keep else ())):
-            take.require_model(identity)
-        texts, timed = read_prompts([prompt, scene_prompt], shot, identity.config.text_width)
-        blocks = [block for block in (evidence or {}).values() if block is not None]
-        guidance, codec = model.get_attachment(GUIDANCE) or PLAIN, host.Codec(vae, shot.working.size)
-        job = shot_job(shot, texts, seed, blocks, guidance, shift, timed, history, keep)
-        latents, journal, report = _generate(
-            model, shot, vae, job, attention == SAGE, kv_cache == EIGHT_BIT, cls.hidden.unique_id
+        hosted, codec = host.HostedModel(model), host.Codec(vae, shot.working.size)
+        texts, timed = read_prompts([prompt, scene_prompt], shot, hosted.identity.config.text_width)
+        frames = Spool((len(shot.camera), *shot.image.shape), host.cache_folder())
+        progress = host.Progress(cls.hidden.unique_id)
+        take = pipeline.generate(
+            shot,
+            hosted,
+            codec,
+            texts,
+            seed,
+            [block for block in (evidence or {}).values() if block is not None],
+            model.get_attachment(GUIDANCE) or PLAIN,
+            shift=shift,
+            timed=timed,
+            history=history,
+            kept=keep,
+            sage=attention == SAGE,
+            packed=kv_cache == EIGHT_BIT,
+            cache=host.cache_folder(),
+            progress=progress,
         )
-        frames = shot.deliver(host.Progress(shot.delivered.stop).counting(codec.decode(latents)))
-        journal.discard()
-        take = Take(latents, shot.image, job.prompts, job.camera, shot.working, shot.delivered, identity)
-        return io.NodeOutput(take, frames, ui=ui.PreviewText(report))
+        decoded = frames.fill(pipeline.decode(take, codec, progress))
+        return io.NodeOutput(take, decoded, ui=ui.PreviewText("\n".join(progress.messages)))

@@ -5,6 +5,7 @@ from comfy_api.latest import io
 
 from ..wiw_core import Camera, Scene, View, warp
 from ..wiw_core.grid import WORKING_PIXELS
+from ..wiw_core.media.spool import Spool, one_at_a_time
 from ..wiw_core.render.source import source_view
 from ..wiw_core.sampling.take import Take
 from ..wiw_core.scene.shot import Shot, set_up_shot
@@ -109,10 +110,16 @@ class GetViewFrames(io.ComfyNode):
 
     @classmethod
     def execute(cls, view: View, shot: Shot) -> io.NodeOutput:
-        shot.require_camera(view.made_for or view.camera, "The view")
-        progress, parts = host.Progress(len(shot.delivered)), []
+        shot.require_own("The view", view.fingerprint)
+        shape, folder = (len(shot.camera), *view.camera.size[::-1]), host.cache_folder()
+        images, supports, inverse_depths = (Spool(each, folder) for each in ((*shape, 3), shape, shape))
+        progress, nearest = host.Progress(), 1e-12
+        progress.start(len(shot.camera))
         for rgb, support, depth in view.pictures(shot.delivered):
-            parts.append((rgb.cpu(), support.cpu(), torch.where(support > 0, 1 / depth, 0).cpu()))
+            inverse_depth = torch.where(support > 0, 1 / depth, 0)
+            nearest = max(nearest, float(inverse_depth.max()))
+            for spool, batch in ((images, rgb), (supports, support), (inverse_depths, inverse_depth)):
+                spool.write(batch)
             progress.advance(len(rgb))
-        images, support, disparity = (torch.cat(tensors) for tensors in zip(*parts))
-        return io.NodeOutput(images, support, disparity / disparity.max().clamp(min=1e-12))
+        disparity = Spool(shape, folder).fill(frame / nearest for frame in one_at_a_time(inverse_depths.tensor()))
+        return io.NodeOutput(images.tensor(), supports.tensor(), disparity)

@@ -133,6 +133,6 @@ class HistoryBank(io.ComfyNode):
         cls, shot: Shot, latents: int, strength: float, steps: str, takes: dict[str, Take | None] | None = None
     ) -> io.NodeOutput:
         shared = [take for take in (takes or {}).values() if take is not None]
-        history = plan_history(shot, shared, latents, strength, parse_steps(steps), host.device(), host.check_cancelled)
+        history = plan_history(shot, shared, latents, strength, parse_steps(steps), host.device(), host.Progress())
         chart = retrieval_chart(history.reads, Window().sees, [len(take.camera) for take in shared], shot.lead_in)[None]
         return io.NodeOutput(history, chart, ui=ui.PreviewImage(chart, cls=cls))

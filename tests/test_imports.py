@@ -18,6 +18,7 @@ ORDER = [
     "backbone",
     "memory",
     "sampling",
+    "selftest",
 ]
 WITH_ONLY_TORCH = """
 import sys
@@ -43,6 +44,7 @@ def imports(folder):
 def test_imports_run_one_way():
     for package, target in imports("wiw_core"):
         assert not target[0].startswith(("comfy", "nodes", "folder_paths", "tools")), (package, target)
+        assert len(package) == 1 or target[:2] != ("wiw_core", "pipeline"), (package, target)
         if target[0] == "wiw_core" and len(package) > 1 and target[1] in ORDER:
             assert ORDER.index(target[1]) <= ORDER.index(package[1]), (package, target)
 

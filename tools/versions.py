@@ -18,6 +18,9 @@ QUICK_TESTS = (
     "tests/parity",
     "tests/backbone",
     "tests/camera",
+    "tests/media",
+    "tests/depth",
+    "tests/tracking",
     "tests/scene",
     "tests/body/test_body_files.py",
     "tests/host/test_adapter.py",
@@ -36,8 +39,9 @@ def main() -> None:
     options, for_pytest = parser.parse_known_args()
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
     from tools import environment
+    from wiw_core.files import cache_folder
 
-    venv = environment.cache_folder() / "venv-{}-{}.{}".format(options.libraries, *sys.version_info)
+    venv = cache_folder() / "venv-{}-{}.{}".format(options.libraries, *sys.version_info)
     if venv != environment.VENV:
         raise SystemExit(
             subprocess.run([sys.executable, *sys.argv], env=os.environ | {"WIW_VENV": str(venv)}).returncode

@@ -1,9 +1,8 @@
-"""Compile small pointwise functions into single kernels, where that works and pays."""
+"""Compile small pointwise functions into single kernels, where that works."""
 
 import functools
 import importlib.util
 import logging
-import time
 from collections.abc import Callable
 from typing import Any, ParamSpec
 
@@ -16,19 +15,10 @@ log = logging.getLogger(__name__)
 # The devices on which compiling is tried. It needs Triton, which Windows installs lack.
 COMPILED_DEVICES = {"cuda"} if importlib.util.find_spec("triton") else set()
 MIN_COMPILED_ELEMENTS = 2**20  # elements; below this a compile never earns its time back
-
-
-def seconds(call: Callable[[], object], device: torch.device, repeats: int = 3) -> float:
-    """The best time of a few calls, with the device's queue drained around each."""
-    drain = functools.partial(torch.cuda.synchronize, device) if device.type == "cuda" else lambda: None
-    times = []
-    for _ in range(repeats):
-        drain()
-        start = time.perf_counter()
-        call()
-        drain()
-        times.append(time.perf_counter() - start)
-    return min(times)
+# One seed must give one result. So the compiler may not choose among kernels by timing them, nor give up, as it does
+# by default, once earlier jobs in the same process have brought a function eight forms of arguments.
+UNTIMED: dict[str, Any] = {"triton.autotune_pointwise": False, "dynamic_scale_rblock": False}
+MAX_COMPILED_FORMS = 256
 
 
 def agrees(fast: Tensor, plain: Tensor, dtype: torch.dtype) -> bool:
@@ -46,15 +36,17 @@ def _signature(value: Any) -> Any:
 def fused(plain: Callable[P, Tensor]) -> Callable[P, Tensor]:
     """Run a pure function, whose first argument is a tensor, through `torch.compile`.
 
-    Each new form of arguments runs both ways first. The compiled one stays only if it agrees and is faster.
+    Each new form of arguments runs both ways first. The compiled one stays only if it agrees.
     """
     chosen: dict[Any, Callable[P, Tensor]] = {}
 
     def choose(device: torch.device, *args: P.args, **kwargs: P.kwargs) -> Callable[P, Tensor]:
         expected = plain(*args, **kwargs)
         try:
-            fast = torch.compile(plain, dynamic=True)
-            if not agrees(fast(*args, **kwargs), expected, expected.dtype):
+            fast = torch.compile(plain, dynamic=True, options=UNTIMED)
+            with importlib.import_module("torch._dynamo").config.patch(cache_size_limit=MAX_COMPILED_FORMS):
+                found = fast(*args, **kwargs)
+            if not agrees(found, expected, expected.dtype):
                 log.warning("Compiled %s disagrees with the plain one and is not used.", plain.__name__)
                 return plain
         except torch.OutOfMemoryError:
@@ -63,7 +55,7 @@ def fused(plain: Callable[P, Tensor]) -> Callable[P, Tensor]:
             log.info("torch.compile does not work here (%s); running uncompiled.", type(error).__name__)
             COMPILED_DEVICES.discard(device.type)
             return plain
-        return min((plain, fast), key=lambda function: seconds(lambda: function(*args, **kwargs), device))
+        return fast
 
     @functools.wraps(plain)
     def call(*args: P.args, **kwargs: P.kwargs) -> Tensor:

@@ -9,6 +9,7 @@ FRAMES_PER_LATENT = 4  # except latent 0, which is frame 0 alone
 LATENT_PIXELS = 8
 TOKEN_PIXELS = 16
 LATENT_CHANNELS = 16
+CONDITION_CHANNELS = 20  # of the image condition: four of mask, then a latent
 WORKING_PIXELS = 832 * 464  # the area at which the authors run the model
 STEPS = 4  # denoising steps a chunk
 

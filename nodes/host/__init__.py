@@ -20,22 +20,22 @@ from .files import (
     temp_path,
 )
 from .installed import MODEL_KINDS, describe_host, encode_text
-from .memory import free_memory, reclaim_ram, release_memory
-from .model import LingBot, compute_dtype, load_lingbot, load_onto_device, model_state
-from .runtime import Progress, check_cancelled, device, require_version, show_text
-from .vae import Codec, latent_preview
+from .memory import release_memory
+from .model import HostedModel, LingBot, compute_dtype, load_lingbot
+from .runtime import Progress, device, require_version
+from .vae import Codec
 from .video import to_footage, to_video
 
 __all__ = [
     "MODEL_KINDS",
     "WINDOW_STEPS",
     "Codec",
+    "HostedModel",
     "LingBot",
     "Progress",
     "add_download_routes",
     "add_model_folders",
     "cache_folder",
-    "check_cancelled",
     "checkpoint_names",
     "checkpoint_path",
     "compute_dtype",
@@ -44,23 +44,17 @@ __all__ = [
     "encode_text",
     "estimate_geometry",
     "fingerprint",
-    "free_memory",
     "input_names",
     "input_path",
-    "latent_preview",
     "load_lingbot",
-    "load_onto_device",
-    "model_state",
     "offer_input",
     "output_stem",
     "read_geometry",
-    "reclaim_ram",
     "release_memory",
     "require_version",
     "saved_names",
     "saved_path",
     "serve_under_a_plain_name",
-    "show_text",
     "smplx_names",
     "smplx_path",
     "temp_path",

@@ -12,8 +12,8 @@ from ...wiw_core.depth.maps import compact
 from ...wiw_core.depth.stitch import Geometry
 from ...wiw_core.images import as_float, resize
 from ...wiw_core.media.video_reader import Footage
+from ...wiw_core.progress import SILENT, Progress
 from .depth_slices import sliced
-from .runtime import Progress
 
 SKY_PROBABILITY = 0.5
 WINDOW_STEPS = 100  # of the progress bar, for each call of estimate_geometry
@@ -47,7 +47,7 @@ def read_geometry(geometry: dict[str, Any]) -> Geometry:
 
 
 def estimate_geometry(
-    model: Any, footage: Footage, frames: range, resolution: int, progress: Progress | None = None
+    model: Any, footage: Footage, frames: range, resolution: int, progress: Progress = SILENT
 ) -> Geometry:
     """Run the host's own node on those frames, at the network's size so that nothing is enlarged and stored."""
     height, width = compute_target_size(*footage.size[::-1], resolution)
@@ -56,14 +56,7 @@ def estimate_geometry(
     images = [as_float(resize(footage.frames[part], (width, height))) for part in shown.split(4)]
     mode = {"mode": "multiview" if with_poses else "mono", "ref_view_strategy": "middle", "pose_method": "cam_dec"}
     node = sys.modules["nodes"].NODE_CLASS_MAPPINGS["DA3Inference"]  # the host's nodes.py, not our package
-    bar, calls, done = progress or Progress(WINDOW_STEPS), 1 if with_poses else len(shown), 0.0
-
-    def advance(fraction: float) -> None:
-        nonlocal done
-        before, done = done, done + WINDOW_STEPS * fraction / calls
-        bar.advance(round(done) - round(before))
-
-    with sliced(model.model.diffusion_model, advance):
+    with sliced(model.model.diffusion_model, progress, WINDOW_STEPS / (1 if with_poses else len(shown))):
         found = read_geometry(node.execute(model, torch.cat(images), resolution, "upper_bound_resize", mode)[0])
     c2w, lenses = (part if part is None else part[: len(frames)] for part in (found.c2w, found.intrinsics))
     return Geometry(found.depth[: len(frames)], c2w, lenses)

@@ -14,14 +14,22 @@ import torch
 from comfy.ldm.modules.attention import attention_pytorch
 from torch import Tensor
 
+from ...wiw_core.progress import Progress
+
 MAX_SCORES = 2**26  # attention scores held at once by a kernel that builds them: 256 MiB in float32
 CPU_QUERIES = 1024  # torch's CPU kernel builds no score matrix, so this only sets how soon Cancel is heard
 
-Advance = Callable[[float], None]  # takes the fraction of one stage that has just been done
-
 
 def _attention(
-    kernel: Callable[..., Tensor], advance: Advance, q: Tensor, k: Tensor, v: Tensor, heads: int, *args: Any, **kw: Any
+    kernel: Callable[..., Tensor],
+    progress: Progress,
+    units: float,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    heads: int,
+    *args: Any,
+    **kw: Any,
 ) -> Tensor:
     """Some queries at a time. Tokens are the second-last axis, whether or not the heads are split off yet."""
     if q.device.type == "cpu":
@@ -33,22 +41,28 @@ def _attention(
     results = []
     for part in q.split(queries, dim=-2):
         results.append(kernel(part, k, v, heads, *args, **kw))
-        advance(part.shape[-2] / q.shape[-2])
+        progress.advance(units * part.shape[-2] / q.shape[-2])
     return torch.cat(results, dim=-2)
 
 
-def _block(forward: Callable[..., Tensor], advance: Advance, x: Tensor, optimized_attention: Any, **kw: Any) -> Tensor:
-    return forward(x, functools.partial(_attention, optimized_attention, advance), **kw)
+def _block(
+    forward: Callable[..., Tensor], progress: Progress, units: float, x: Tensor, optimized_attention: Any, **kw: Any
+) -> Tensor:
+    return forward(x, functools.partial(_attention, optimized_attention, progress, units), **kw)
 
 
 def _head(
-    forward: Callable[..., dict[str, Tensor]], advance: Advance, features: list[tuple[Tensor, ...]], **kw: Any
+    forward: Callable[..., dict[str, Tensor]],
+    progress: Progress,
+    units: float,
+    features: list[tuple[Tensor, ...]],
+    **kw: Any,
 ) -> dict[str, Tensor]:
     """One frame at a time. Features and maps are [batch, frames, ...]."""
     frames, maps = features[0][0].shape[1], []
     for frame in range(frames):
         maps.append(forward([tuple(each[:, frame : frame + 1] for each in layer) for layer in features], **kw))
-        advance(1 / frames)
+        progress.advance(units / frames)
     return {name: torch.cat([each[name] for each in maps], dim=1) for name in maps[0]}
 
 
@@ -61,8 +75,8 @@ def _cast_weights(decoder: torch.nn.Module, _: Any) -> None:
 
 
 @contextlib.contextmanager
-def sliced(network: Any, advance: Callable[[float], None]) -> Iterator[None]:
-    """Slice this one network until the block ends. `advance` gets fractions that sum to 1 for each call of it."""
+def sliced(network: Any, progress: Progress, units: float) -> Iterator[None]:
+    """Slice this one network until the block ends. Each call of it advances `progress` by that many `units`."""
     stages: list[tuple[Any, Callable[..., Any]]] = [(block, _block) for block in network.backbone.encoder.layer]
     stages.append((network.head, _head))
     with contextlib.ExitStack() as undo:
@@ -73,5 +87,5 @@ def sliced(network: Any, advance: Callable[[float], None]) -> Iterator[None]:
                 undo.callback(setattr, module, "forward", module.forward)
             else:
                 undo.callback(delattr, module, "forward")
-            module.forward = functools.partial(wrapper, module.forward, lambda done: advance(done / len(stages)))
+            module.forward = functools.partial(wrapper, module.forward, progress, units / len(stages))
         yield

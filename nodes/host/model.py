@@ -1,5 +1,6 @@
 """Our transformer as a MODEL that the host pages, quantises and patches."""
 
+import contextlib
 import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,10 +18,12 @@ from torch import Tensor
 from ...wiw_core.backbone.checkpoint import Checkpoint, load_weights, open_checkpoint
 from ...wiw_core.backbone.precision import INT8_FORMAT, Precision, in_precision, stored_bytes
 from ...wiw_core.backbone.transformer import Transformer
-from ...wiw_core.memory.plan import Weights, fits
+from ...wiw_core.memory.managed import ManagedModel
+from ...wiw_core.memory.plan import Memory, Plan, Weights, fits
+from ...wiw_core.progress import Progress
+from ...wiw_core.sampling.journal import digest
 from .files import fingerprint
-from .memory import installed_memory
-from .runtime import Progress
+from .memory import free_memory, installed_memory, reclaim_ram, release_memory
 
 
 class _NotForStockSamplers:
@@ -81,11 +84,11 @@ class LingBot(torch.nn.Module):
     def get_dtype(self) -> torch.dtype:
         return self.diffusion_model.compute_dtype
 
-    def read_weights(self) -> None:
+    def read_weights(self, progress: Progress) -> None:
         """Tensors already in the right type stay mapped from their file; the rest are converted one at a time."""
         if self.weights.is_read:
             return
-        progress = Progress(len(self._checkpoint.header))
+        progress.start(len(self._checkpoint.header))
 
         def read() -> Iterator[tuple[str, Tensor]]:
             for item in self._checkpoint.tensors(comfy.utils.load_torch_file):
@@ -113,13 +116,36 @@ def load_lingbot(path: Path, precision: Precision | Literal["auto"] = "auto") ->
     return comfy.model_patcher.CoreModelPatcher(model, device, management.unet_offload_device(), model.weights.size)
 
 
-def load_onto_device(model: Any, reserved: int) -> int:
-    """Load the weights, leaving `reserved` bytes free. Returns how many bytes of them are fixed on the device."""
-    model.model.read_weights()
-    comfy.model_management.load_models_gpu([model], memory_required=reserved)
-    return 0 if model.is_dynamic() else model.loaded_size()  # dynamic weights give way when we allocate
+def _loras(model: Any) -> str:
+    """A name for the patches' own numbers. It leaves out the host's classes, so that a newer host gives the same."""
+    patches = [
+        digest(key, float(strength), [each for each in getattr(patch, "weights", patch) if each is not None])
+        for key, entries in model.patches.items()
+        for strength, patch, *_ in entries
+    ]
+    names = sorted([*patches, *model.weight_wrapper_patches, *model.injections])
+    return digest(names) if names else ""
 
 
-def model_state(model: Any) -> tuple[Any, ...]:
-    """All about a MODEL that decides its results: its files, its precision and its LoRAs."""
-    return model.model.origin, model.model.identity, model.patches, model.weight_wrapper_patches, model.injections
+class HostedModel(ManagedModel):
+    """A MODEL from Load Model, with whatever has patched it since."""
+
+    def __init__(self, model: Any) -> None:
+        self._model, lingbot = model, model.model
+        self.transformer, self.device, self.weights = lingbot.diffusion_model, model.load_device, lingbot.weights
+        self.identity = dataclasses.replace(lingbot.identity, loras=_loras(model))
+        self.state = lingbot.origin, lingbot.identity, model.patches, model.weight_wrapper_patches, model.injections
+
+    def free_memory(self) -> Memory:
+        return free_memory(self.device)
+
+    @contextlib.contextmanager
+    def loaded(self, plan: Plan, progress: Progress) -> Iterator[int]:
+        model = self._model
+        reclaim_ram(plan.ram_needed + plan.archive - plan.spilled, model)
+        model.model.read_weights(progress)
+        comfy.model_management.load_models_gpu([model], memory_required=plan.reserved)
+        try:
+            yield 0 if model.is_dynamic() else model.loaded_size()  # dynamic weights give way when we allocate
+        finally:
+            release_memory()

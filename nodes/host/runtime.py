@@ -3,8 +3,9 @@
 import logging
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from typing import Any
 
+import comfy.latent_formats
 import comfy.model_management
 import comfy.utils
 import comfyui_version
@@ -12,9 +13,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from ...wiw_core import progress
 from ...wiw_core.images import as_bytes
 
 OLDEST_HOST = (0, 30)
+PREVIEW_PIXELS = 512  # along the longer side, at most
 
 
 def require_version() -> None:
@@ -27,30 +30,37 @@ def device() -> torch.device:
     return comfy.model_management.get_torch_device()
 
 
-def check_cancelled() -> None:
-    comfy.model_management.throw_exception_if_processing_interrupted()
+class Progress(progress.Progress):
+    """The running node's bar, preview and text, and the Cancel button."""
 
+    def __init__(self, node: str | None = None) -> None:
+        """Messages show on `node`, which is the hidden input `unique_id`."""
+        self._node, self._done = node, 0.0
+        self._bar: Any = None
+        self._preview: tuple[str, Image.Image, int] | None = None
+        self.messages: list[str] = []
 
-class Progress:
-    """The running node's bar. Each update is also a point at which Cancel takes effect."""
+    def check(self) -> None:
+        comfy.model_management.throw_exception_if_processing_interrupted()
 
-    def __init__(self, total: int) -> None:
-        self._bar = comfy.utils.ProgressBar(total)
+    def start(self, total: int) -> None:
+        self._bar, self._done = comfy.utils.ProgressBar(max(1, total)), 0.0
 
-    def advance(self, amount: int = 1, preview: Tensor | None = None) -> None:
-        check_cancelled()
-        picture = None if preview is None else ("JPEG", Image.fromarray(as_bytes(preview).cpu().numpy()), 512)
-        self._bar.update_absolute(self._bar.current + amount, preview=picture)
+    def advance(self, amount: float = 1) -> None:
+        self.check()
+        self._done, preview, self._preview = self._done + amount, self._preview, None
+        if self._bar:
+            self._bar.update_absolute(round(self._done), preview=preview)
 
-    def counting(self, batches: Iterable[Tensor]) -> Iterator[Tensor]:
-        """Pass batches of frames through, advancing by each frame."""
-        for batch in batches:
-            yield batch
-            self.advance(len(batch))
+    def preview(self, latent: Tensor) -> None:
+        """A rough picture, with no network: each channel of the latent adds a colour of its own."""
+        colours = comfy.latent_formats.Wan21()
+        factors, bias = torch.tensor(colours.latent_rgb_factors), torch.tensor(colours.latent_rgb_factors_bias)
+        picture = (latent.float().cpu().permute(1, 2, 0) @ factors + bias + 1) / 2
+        self._preview = "JPEG", Image.fromarray(as_bytes(picture).numpy()), PREVIEW_PIXELS
 
-
-def show_text(text: str, node: str) -> None:
-    """Show `text` on the running node straight away, and in the log."""
-    logging.info("World in World:\n%s", text)
-    if server := getattr(sys.modules.get("server"), "PromptServer", None):
-        server.instance.send_progress_text(text, node)
+    def say(self, message: str) -> None:
+        self.messages.append(message)
+        logging.info("World in World: %s", message)
+        if self._node and (server := getattr(sys.modules.get("server"), "PromptServer", None)):
+            server.instance.send_progress_text("\n".join(self.messages), self._node)

@@ -1,4 +1,4 @@
-"""The host's Wan VAE as one causal stream. Its public calls keep no state, and need the whole clip at once."""
+"""The host's Wan VAE as a causal stream. Its public calls keep no state, and need the whole clip at once."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -9,74 +9,97 @@ import comfy.model_management
 import torch
 from torch import Tensor
 
-from ...wiw_core.grid import LATENT_CHANNELS, LATENT_PIXELS, Size
-from .runtime import Progress, check_cancelled
+from ...wiw_core import codec
+from ...wiw_core.backbone.identity import weight_samples
+from ...wiw_core.grid import FRAMES_PER_LATENT, LATENT_CHANNELS, LATENT_PIXELS, Encoder, Size
+from .runtime import Progress
 
 FORMAT = comfy.latent_formats.Wan21()
-PAIR = 2  # frames or latents a call. The VAE's state is wrong, with no error, after a later call with fewer
+ENCODED_AT_ONCE = 2  # frames, which is as few as the encoder takes after the first
 
 
-class Codec:
-    """Frames are [n, H, W, 3] in 0..1, and latents [16, G, h, w] in the transformer's normalised space."""
+class _Stream:
+    """One half of the VAE, and what its causal convolutions remember of the clip: the last two inputs of each."""
 
-    def __init__(self, vae: Any, size: Size, progress: Progress | None = None) -> None:
-        self._network = vae.first_stage_model
-        if not isinstance(self._network, comfy.ldm.wan.vae.WanVAE) or vae.latent_channels != LATENT_CHANNELS:
-            raise ValueError("This is not the Wan 2.1 VAE. Load wan_2.1_vae.safetensors.")
-        self._vae, self._size, self._progress = vae, size, progress
+    def __init__(self, vae: Any, half: torch.nn.Module, bytes_needed: int) -> None:
+        self._vae, self._network, self._bytes_needed = vae, vae.first_stage_model, bytes_needed
+        self._memory: list[Any] = [None] * comfy.ldm.wan.vae.count_cache_layers(half)
+        self._lone_inputs: dict[int, Tensor] = {}
 
-    def _start(self, half: torch.nn.Module, memory: int) -> list[Any]:
-        comfy.model_management.load_models_gpu([self._vae.patcher], memory_required=memory)
-        return [None] * comfy.ldm.wan.vae.count_cache_layers(half)
+    def _end_latent(self) -> None:
+        """The host remembers only what its latest call brought, which in the coarsest layers is one input a latent.
 
-    def _advance(self, frames: int) -> None:
-        if self._progress:
-            self._progress.advance(frames)
-        check_cancelled()
+        Every later result would then be wrong, with no error. So put the input before it back.
+        """
+        before, self._lone_inputs = self._lone_inputs, {}
+        for index, latest in enumerate(self._memory):
+            if isinstance(latest, Tensor) and latest.shape[2] == 1:
+                self._lone_inputs[index] = latest
+                if index in before:
+                    self._memory[index] = torch.cat((before[index], latest), dim=2)
 
-    def encode(self, batches: Iterable[Tensor]) -> Tensor:
-        """The latents of 4k + 1 frames, however they are batched."""
-        vae, network, (width, height) = self._vae, self._network, self._size
-        state = self._start(network.encoder, vae.memory_used_encode((1, 3, 5, height, width), vae.vae_dtype))
-        latents: list[Tensor] = []
+    def _load(self) -> None:
+        """Another model may have taken the device since the last call."""
+        comfy.model_management.load_models_gpu([self._vae.patcher], memory_required=self._bytes_needed)
 
-        def feed(frames: list[Tensor], final: bool) -> None:
-            pixels = (torch.stack(frames) * 2 - 1).to(vae.vae_dtype).permute(3, 0, 1, 2)[None].contiguous()
-            features = network.encoder(pixels, feat_cache=state, feat_idx=[0], final=final)
-            if features is not None:  # the encoder holds a lone latent back until it has a second
-                latents.append(network.conv1(features)[:, :LATENT_CHANNELS].float().cpu())
-            self._advance(len(frames))
 
-        waiting: list[Tensor] = []
-        for frame in (frame for batch in batches for frame in batch.to(vae.device)):
-            if len(waiting) == (PAIR if latents else 1):
-                feed(waiting, final=False)
-                waiting = []
+class _Encoder(_Stream):
+    _frames_wanted = 1  # for the next latent
+
+    def __call__(self, batches: Iterable[Tensor]) -> Tensor:
+        self._load()
+        latents, waiting = [], []
+        for frame in (frame for batch in batches for frame in batch.to(self._vae.device)):
             waiting.append(frame)
-        feed(waiting, final=True)
-        encoded = FORMAT.process_in(torch.cat(latents, dim=2))[0]
-        _require_finite(encoded)
-        return encoded
+            if len(waiting) == self._frames_wanted:
+                latents.append(self._latent(torch.stack(waiting)))
+                waiting, self._frames_wanted = [], FRAMES_PER_LATENT
+        if waiting:
+            raise ValueError(
+                f"The VAE encodes four frames at a time after the first, and {len(waiting)} are left over."
+            )
+        return _finite(FORMAT.process_in(torch.cat(latents, dim=2))[0])
 
-    def decode(self, latents: Tensor) -> Iterator[Tensor]:
-        vae, network, (width, height) = self._vae, self._network, self._size
-        shape = (1, LATENT_CHANNELS, 5, height // LATENT_PIXELS, width // LATENT_PIXELS)
-        state = self._start(network.decoder, vae.memory_used_decode(shape, vae.vae_dtype))
-        raw = FORMAT.process_out(latents[None])
-        for part in raw.tensor_split(list(range(1, raw.shape[2], PAIR)), dim=2):
-            pieces = network.decoder(network.conv2(part.to(vae.device, vae.vae_dtype)), feat_cache=state, feat_idx=[0])
-            frames = torch.cat(pieces, dim=2)[0].permute(1, 2, 3, 0).float()
-            _require_finite(frames)
-            self._advance(len(frames))
+    def _latent(self, frames: Tensor) -> Tensor:
+        Progress().check()
+        parts = (frames * 2 - 1).to(self._vae.vae_dtype).permute(3, 0, 1, 2)[None].split(ENCODED_AT_ONCE, dim=2)
+        for part in parts:  # the encoder gives nothing until the final part
+            features = self._network.encoder(
+                part.contiguous(), feat_cache=self._memory, feat_idx=[0], final=part is parts[-1]
+            )
+        self._end_latent()
+        return self._network.conv1(features)[:, :LATENT_CHANNELS].float().cpu()
+
+
+class _Decoder(_Stream):
+    def __call__(self, latents: Tensor) -> Iterator[Tensor]:
+        self._load()
+        for latent in FORMAT.process_out(latents[None]).to(self._vae.device, self._vae.vae_dtype).split(1, dim=2):
+            Progress().check()
+            pieces = self._network.decoder(self._network.conv2(latent), feat_cache=self._memory, feat_idx=[0])
+            self._end_latent()
+            frames = _finite(torch.cat(pieces, dim=2)[0].permute(1, 2, 3, 0).float())
             yield frames.add_(1).div_(2).clamp_(0, 1).cpu()
 
 
-def _require_finite(values: Tensor) -> None:
+class Codec(codec.Codec):
+    def __init__(self, vae: Any, size: Size) -> None:
+        self._network = vae.first_stage_model
+        if not isinstance(self._network, comfy.ldm.wan.vae.WanVAE) or vae.latent_channels != LATENT_CHANNELS:
+            raise ValueError("This is not the Wan 2.1 VAE. Load wan_2.1_vae.safetensors.")
+        self._vae, self._size, self.mark = vae, size, weight_samples(self._network)
+
+    def encoder(self) -> Encoder:
+        vae, (width, height) = self._vae, self._size
+        return _Encoder(vae, self._network.encoder, vae.memory_used_encode((1, 3, 5, height, width), vae.vae_dtype))
+
+    def decoder(self) -> codec.Decoder:
+        vae, (width, height) = self._vae, self._size
+        shape = (1, LATENT_CHANNELS, 5, height // LATENT_PIXELS, width // LATENT_PIXELS)
+        return _Decoder(vae, self._network.decoder, vae.memory_used_decode(shape, vae.vae_dtype))
+
+
+def _finite(values: Tensor) -> Tensor:
     if not values.isfinite().all():
         raise FloatingPointError("The VAE produced NaN. Check the frames and the VAE file, or start with --fp32-vae.")
-
-
-def latent_preview(latent: Tensor) -> Tensor:
-    """A rough picture [h, w, 3] of one normalised latent [16, h, w], with no network."""
-    factors, bias = torch.tensor(FORMAT.latent_rgb_factors), torch.tensor(FORMAT.latent_rgb_factors_bias)
-    return (latent.float().cpu().permute(1, 2, 0) @ factors + bias + 1) / 2
+    return values

@@ -13,7 +13,7 @@ from ...wiw_core.limits import require_within_limits
 from ...wiw_core.media.playback import Audio, ColourTags, Playback, exact_rate
 from ...wiw_core.media.video_reader import Footage, read_video
 from ...wiw_core.media.video_writer import write_video
-from .runtime import Progress, check_cancelled
+from .runtime import Progress
 
 PLAIN_FILE = ("__file", "__start_time", "__duration")  # the ends of the names of all that a trimmed file holds
 
@@ -40,7 +40,7 @@ def to_footage(video: Any, max_frames: int = 0) -> Footage:
     """With `max_frames`, a file is read no further than that."""
     if _is_plain_file(video):
         start, duration = video.get_active_trim_window()
-        return read_video(video.get_stream_source(), start, duration, check_cancelled, max_frames)
+        return read_video(video.get_stream_source(), start, duration, Progress(), max_frames)
     if isinstance(video, Tensor):
         video = InputImpl.VideoFromComponents(Types.VideoComponents(images=video, frame_rate=Playback.frame_rate))
     parts = video.get_components()
@@ -53,5 +53,5 @@ def to_footage(video: Any, max_frames: int = 0) -> Footage:
 def to_video(batches: Iterable[Tensor], frames: int, playback: Playback) -> Any:
     """Encode as the frames arrive. The result is held compressed, and Save Video copies it without encoding again."""
     buffer = io.BytesIO()
-    write_video(buffer, Progress(frames).counting(batches), playback)
+    write_video(buffer, Progress().track_frames(batches, frames), playback)
     return _Video(buffer)

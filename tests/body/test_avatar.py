@@ -111,7 +111,7 @@ def test_colour_comes_from_sharp_unhidden_frames_and_unseen_sides_have_low_suppo
 
 
 def test_the_scene_hides_the_body_and_the_warp_loses_only_background_near_it(device):
-    scene, avatar = filmed(), Avatar([figure()], filmed().camera)
+    scene, avatar = filmed(), Avatar.in_scene([figure()], filmed())
     depth = scene.depth.clone()
     depth[:, 100:110] = 2.5
     barred = dataclasses.replace(scene, depth=depth, mask=None)
@@ -133,7 +133,7 @@ def test_the_scene_hides_the_body_and_the_warp_loses_only_background_near_it(dev
 
 def test_an_unmoved_draft_is_the_clip():
     scene = filmed()
-    frames = torch.cat(list(draft_with(Avatar([figure()], scene.camera), scene, warp(scene, scene.camera[:2]))))
+    frames = torch.cat(list(draft_with(Avatar.in_scene([figure()], scene), scene, warp(scene, scene.camera[:2]))))
     assert (frames - scene.frames[:2]).abs().mean() < 0.001
 
 
@@ -158,7 +158,7 @@ def test_the_nearer_person_hides_the_farther(device):
 
 
 def test_the_body_follows_retiming_and_gives_no_evidence_past_the_clip():
-    scene, avatar = filmed(), Avatar([figure()], filmed().camera)
+    scene, avatar = filmed(), Avatar.in_scene([figure()], filmed())
     longer, camera = extend(scene, scene.camera.at(torch.tensor([4, 4.5, 5, 11])), 1)
     shown = render_avatar(avatar, longer, warp(longer, camera)).body.support > 0
     middles = [float(each.nonzero()[:, 1].float().mean()) for each in shown[:3]]
@@ -180,8 +180,12 @@ def test_bodies_that_do_not_belong_are_refused_by_name():
             fit_avatar(*arguments)
     with pytest.raises(ValueError, match="found nobody"):
         read_mhr(turned | {"frames": [[], []]})
-    with pytest.raises(ValueError, match="fitted to another scene"):
-        render_avatar(Avatar([figure()], behind()[0]), scene, warp(scene, scene.camera))
+    with pytest.raises(ValueError, match="avatar was made for another shot"):
+        render_avatar(
+            Avatar.in_scene([figure()], dataclasses.replace(scene, frames=1 - scene.frames)),
+            scene,
+            warp(scene, scene.camera),
+        )
 
 
 @pytest.mark.parametrize("given", ["mask and depth", "alpha", "inverted mask", "depth"])

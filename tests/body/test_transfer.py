@@ -36,7 +36,7 @@ def test_the_person_dances_on_their_spot_and_the_original_is_no_evidence(kind, m
     still = scene.camera[[0] * 20]
     driver = Bodies([elsewhere], None) if kind == "own world" else read_mhr(as_detected([elsewhere], still, jitter=0))
     source = scene if masked else dataclasses.replace(scene, mask=None)
-    cut, avatar, camera = transfer_motion(source, Avatar([figure()], scene.camera), driver)
+    cut, avatar, camera = transfer_motion(source, Avatar.in_scene([figure()], scene), driver)
     assert len(camera) == cut.filmed == 20 and (avatar.people[0].vertices - dance.vertices).norm(dim=-1).mean() < 0.08
 
     shown = camera[[0, 11, 19]]
@@ -57,4 +57,4 @@ def test_the_person_dances_on_their_spot_and_the_original_is_no_evidence(kind, m
 def test_a_driver_from_another_body_model_is_refused():
     other = dataclasses.replace(figure(), faces=figure().faces[:-1], skin=None)
     with pytest.raises(ValueError, match="one body model"):
-        transfer_motion(filmed(), Avatar([figure()], filmed().camera), Bodies([other], None))
+        transfer_motion(filmed(), Avatar.in_scene([figure()], filmed()), Bodies([other], None))

@@ -9,6 +9,7 @@ from safetensors.torch import load_file, save_file
 
 from benchmarks import gpu
 from support import golden
+from support.progress import Recorder
 from tools.environment import ROOT
 from wiw_core.backbone.checkpoint import open_checkpoint, random_model
 from wiw_core.backbone.config import Config
@@ -32,7 +33,25 @@ def test_the_vae_stream_equals_one_pass(pack, vae, frames):
     raw = vae.encode(clip)
     latents = codec.encode(clip.split(3))
     torch.testing.assert_close(latents, Wan21().process_in(raw)[0], atol=1e-4, rtol=0)
-    torch.testing.assert_close(torch.cat(list(codec.decode(latents))), vae.decode(raw)[0], atol=1e-4, rtol=0)
+    torch.testing.assert_close(torch.cat(list(codec.decoder()(latents))), vae.decode(raw)[0], atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("groups", [(4, 4, 4), (1,) * 7, (2, 1, 3, 1)])
+@torch.inference_mode()
+def test_the_vae_goes_on_from_call_to_call_however_the_latents_are_grouped(pack, vae, groups):
+    from comfy.latent_formats import Wan21
+
+    clip, codec = torch.rand(4 * sum(groups) - 3, 32, 48, 3), pack.nodes.host.Codec(vae, (48, 32))
+    lengths = [4 * count - 3 * (number == 0) for number, count in enumerate(groups)]
+    encode, decode = codec.encoder(), codec.decoder()
+    latents = [encode([part]) for part in clip.split(lengths)]
+    frames = [torch.cat(list(decode(part))) for part in latents]
+    assert [part.shape[1] for part in latents] == list(groups) and [len(part) for part in frames] == lengths
+    raw = vae.encode(clip)
+    torch.testing.assert_close(torch.cat(latents, dim=1), Wan21().process_in(raw)[0], atol=1e-4, rtol=0)
+    torch.testing.assert_close(torch.cat(frames), vae.decode(raw)[0], atol=1e-4, rtol=0)
+    with pytest.raises(ValueError, match="2 are left over"):
+        encode([clip[:6]])
 
 
 @torch.inference_mode()
@@ -53,9 +72,16 @@ def test_the_registry_reads_our_metadata(pack):
     ).read_text("utf-8")
 
 
+def load(model):
+    import comfy.model_management
+
+    model.model.read_weights(Recorder())
+    comfy.model_management.load_models_gpu([model])
+
+
 def generate_golden(pack, model, run="warp_ewa_cgar"):
     tensors, settings = golden.load("08_rollout_wiw", golden.OURS)
-    pack.nodes.host.load_onto_device(model, 0)
+    load(model)
     job = golden.wiw_job(tensors, settings, run)
     chunks = pack.wiw_core.sampling.rollout.rollout(model.model.diffusion_model, job, tensors["y"], model.load_device)
     return torch.cat(list(chunks), dim=1), tensors[f"latents.{run}"], settings
@@ -136,7 +162,7 @@ def test_int8_rounds_only_the_weights_so_outlier_channels_cost_nothing(pack, tmp
         up, down = 0.03 * torch.randn(len(weight), 4), torch.randn(4, weight.shape[1])
         lora = {f"diffusion_model.{name}.lora_up.weight": up, f"diffusion_model.{name}.lora_down.weight": down}
         model, weight = comfy.sd.load_lora_for_models(model, None, lora, 1.0, 0.0)[0], weight + up @ down
-    pack.nodes.host.load_onto_device(model, 0)
+    load(model)
     layer, dtype = model.model.diffusion_model.get_submodule(name), model.model.get_dtype()
 
     def run(x):
@@ -163,16 +189,16 @@ def test_the_hosts_pinned_copies_count_as_free_ram_and_are_given_back(pack, monk
     comfy.model_management.unload_all_models()
     other, ours = models = [host.load_lingbot(tmp_path / "model.safetensors") for _ in range(2)]
     for model in models:
-        host.load_onto_device(model, 0)
+        load(model)
         x = torch.ones(1, config.width, dtype=model.model.get_dtype(), device=model.load_device)
         model.model.diffusion_model.blocks[0].ffn(x)
     pinned = ours.loaded_ram_size()
     assert pinned == other.loaded_ram_size() and bool(pinned) == ours.is_dynamic()
 
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=2**30, total=2**34))
-    assert host.free_memory(ours.load_device).ram == 2**30 + 2 * pinned
+    assert host.memory.free_memory(ours.load_device).ram == 2**30 + 2 * pinned
     for needed, left in ((0, (pinned, pinned)), (pinned, (0, pinned)), (pinned, (0, 0))):
-        host.reclaim_ram(2**30 + needed, ours)
+        host.memory.reclaim_ram(2**30 + needed, ours)
         assert (other.loaded_ram_size(), ours.loaded_ram_size()) == left
 
 

@@ -34,7 +34,7 @@ def explore(schemas):
     return graphs.shipped("explore", schemas)
 
 
-def test_a_cancelled_run_resumes_with_the_same_result_and_leaves_nothing(server, schemas, explore):
+def test_a_cancelled_run_resumes_with_the_same_result(server, schemas, explore):
     sampler, previews = graphs.key(explore, "WiWSampler"), []
     explore[sampler]["inputs"]["seed"], before = 77, journals(server)
     graphs.inputs(explore, "WiWSceneFromImage")["frames"] = 157
@@ -49,10 +49,14 @@ def test_a_cancelled_run_resumes_with_the_same_result_and_leaves_nothing(server,
     assert len(journals(server)) == len(before) + 1
     server.request("/free", {"unload_models": True, "free_memory": True})
     resumed, report, _ = takes_of(server, explore, schemas, sampler, "resumed")
-    assert "Resumed after chunk" in report and journals(server) == before
-    explore[sampler]["inputs"]["seed"] = 78
-    takes_of(server, explore, schemas, sampler, "between")
-    explore[sampler]["inputs"]["seed"] = 77
+    assert "Resumed after chunk" in report
+    previews.clear()
+    server.request("/free", {"unload_models": True, "free_memory": True})
+    again, report, _ = takes_of(server, explore, schemas, sampler, "again", cancel)
+    assert "Resumed after chunk 10 of 10" in report and not previews and torch.equal(again, resumed)
+    for folder in journals(server):
+        shutil.rmtree(folder)
+    server.request("/free", {"unload_models": True, "free_memory": True})
     unbroken, report, _ = takes_of(server, explore, schemas, sampler, "unbroken")
     assert "Resumed" not in report
     assert torch.equal(resumed, unbroken) or (server.has_gpu() and (resumed - unbroken).norm() < 0.02 * unbroken.norm())
@@ -79,6 +83,35 @@ def test_a_saved_take_is_redone_extended_and_shared(server, schemas, explore):
     extended = takes_of(server, explore, schemas, sampler, "extended")[0]
     assert extended.shape[1] == 16 and torch.equal(extended[:, :8], first[:, :8])
     assert len(graphs.render(server, explore).frames) == 56
+
+
+def test_a_take_is_refused_under_another_lora_or_vae(server, schemas, explore):
+    sampler = graphs.key(explore, "WiWSampler")
+    inputs, graphs.inputs(explore, "WiWSceneFromImage")["frames"] = explore[sampler]["inputs"], 20
+    layer, plain = "diffusion_model.blocks.0.self_attn.v", inputs["model"]
+    lora = {f"{layer}.lora_down.weight": torch.randn(4, 128), f"{layer}.lora_up.weight": 0.01 * torch.randn(128, 4)}
+    (server.base / "models/loras").mkdir(exist_ok=True)
+    safetensors.torch.save_file(lora, server.base / "models/loras/look.safetensors")
+    vae = safetensors.torch.load_file(server.base / "models/vae/wan_2.1_vae.safetensors")
+    vae["decoder.head.2.weight"] *= 1.1
+    safetensors.torch.save_file(vae, server.base / "models/vae/tuned.safetensors")
+
+    def patched(strength):
+        settings = {"lora_name": "look.safetensors", "strength_model": strength}
+        return graphs.add(explore, schemas, "LoraLoaderModelOnly", model=plain, **settings)
+
+    inputs["model"] = patched(0.5)
+    name = takes_of(server, explore, schemas, sampler, "with a lora")[2]
+    take = graphs.add(explore, schemas, "WiWLoadTake", model=plain, file=name)
+    inputs["keep"] = graphs.add(explore, schemas, "WiWContinueTake", take=take, redo_from_frame=15)
+    for inputs["model"] in (plain, patched(0.6)):
+        with pytest.raises(RunError, match="other LoRAs"):
+            takes_of(server, explore, schemas, sampler, "refused")
+    inputs["model"], inputs["seed"] = patched(0.5), 3
+    takes_of(server, explore, schemas, sampler, "continued")
+    inputs["vae"] = graphs.add(explore, schemas, "VAELoader", vae_name="tuned.safetensors")
+    with pytest.raises(RunError, match="another VAE"):
+        takes_of(server, explore, schemas, sampler, "refused")
 
 
 @pytest.mark.slow

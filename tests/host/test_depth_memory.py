@@ -8,6 +8,8 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from support.progress import Recorder
+
 
 class Largest(TorchDispatchMode):
     """The most elements in any tensor that is computed."""
@@ -57,13 +59,13 @@ def test_the_result_is_the_hosts_and_no_tensor_is_as_large_as_its_scores_or_its_
     slices, network, size, monkeypatch
 ):
     monkeypatch.setattr(slices, "CPU_QUERIES", 500)
-    frames, done = torch.randn(1, 24, 3, *size), []
+    frames, done = torch.randn(1, 24, 3, *size), Recorder()
     expected = network(frames, ref_view_strategy="middle")
-    with slices.sliced(network, done.append), Largest() as largest:
+    with slices.sliced(network, done, 1), Largest() as largest:
         found = network(frames, ref_view_strategy="middle")
     torch.testing.assert_close(found, expected)
     assert largest.elements <= frames.numel()  # the host's scores are 3.8 times that, and its head's maps 10 times
-    assert sum(done) == pytest.approx(1) and len(done) > 24 + 4
+    assert sum(done.units) == pytest.approx(1) and len(done.units) > 24 + 4
 
 
 @pytest.mark.parametrize("split_heads", [False, True])
@@ -72,7 +74,7 @@ def test_a_device_whose_kernel_builds_scores_gets_few_queries_at_a_time(slices, 
 
     q = torch.empty((1, 12, 41504, 64) if split_heads else (32, 1297, 768), device="meta")
     with Largest() as largest:
-        out = slices._attention(attention_basic, lambda _: None, q, q, q, 12, skip_reshape=split_heads)
+        out = slices._attention(attention_basic, Recorder(), 1, q, q, q, 12, skip_reshape=split_heads)
     assert out.shape == (len(q), q.shape[-2], 768) and largest.elements <= slices.MAX_SCORES
 
 
@@ -80,7 +82,7 @@ def test_the_node_shows_progress_and_hears_cancel_inside_a_window_and_leaves_no_
     import comfy.model_management as management
     from comfy_extras.nodes_depth_anything_3 import DA3Inference
 
-    host, steps = pack.nodes.host, []
+    host, steps = pack.nodes.host, Recorder()
     nodes = SimpleNamespace(NODE_CLASS_MAPPINGS={"DA3Inference": DA3Inference})
     monkeypatch.setattr(host.depth, "sys", SimpleNamespace(modules={"nodes": nodes}))
     monkeypatch.setattr(host.depth, "read_geometry", lambda found: host.depth.Geometry(found["depth"]))
@@ -91,10 +93,10 @@ def test_the_node_shows_progress_and_hears_cancel_inside_a_window_and_leaves_no_
         host.to_footage(torch.rand(4, 32, 64, 3)),
     )
     estimate = functools.partial(host.estimate_geometry, model, footage, range(4), 140)
-    estimate(SimpleNamespace(advance=steps.append))
-    assert sum(steps) == host.WINDOW_STEPS and max(steps) <= 20
+    estimate(steps)
+    assert sum(steps.units) == pytest.approx(host.WINDOW_STEPS) and max(steps.units) <= 20
 
     management.interrupt_current_processing()
     with pytest.raises(management.InterruptProcessingException):
-        estimate()
+        estimate(host.Progress())
     assert not any("forward" in vars(module) for module in network.modules())

@@ -35,7 +35,7 @@ SMALL = {
 
 # Why a random graph may be refused. Any other error is a crash, or a refusal of something that should work.
 FAIR_REFUSALS = (
-    r"was (made for|fitted to) another (shot|clip|scene)",
+    r"was made for another (shot|clip)",
     r"has \d+ (frames|poses) and the \w+( has)? \d+",
     r"The frames for this shot must have shape",
     r"is in colour, so it is a colour map",

@@ -14,11 +14,12 @@ from benchmarks.jobs import random_job
 from benchmarks.meters import Allocations, last_chunk_flops, peak_bytes
 from benchmarks.sampler import plan_for
 from support.jobs import CONFIG, generate, tiny_job, tiny_model
+from support.progress import Recorder
 from wiw_core.backbone.checkpoint import random_model
 from wiw_core.backbone.config import LINGBOT_1_3B, LINGBOT_14B, Config
 from wiw_core.backbone.transformer import Transformer
 from wiw_core.memory.plan import GIB, Memory, Weights, activation_bytes, layer_bytes, make_plan
-from wiw_core.memory.regions import Demand, demand_of
+from wiw_core.memory.regions import Demand
 from wiw_core.memory.store import STAGES, Placement, Region, Store
 from wiw_core.sampling.rollout import rollout
 
@@ -69,7 +70,7 @@ def test_a_still_camera_computes_its_terms_once_and_gives_the_same_latents():
 def test_the_plan_covers_measured_allocations_without_much_waste(config, options, packed):
     config = dataclasses.replace(config, layers=2)
     model, job = random_model(config), random_job(config, (160, 96), 5, **options)
-    sizes = (config, torch.float32, demand_of(job[0]), packed)
+    sizes = (config, torch.float32, job[0].demand, packed)
     planned = activation_bytes(*sizes) + (config.layers + STAGES) * layer_bytes(*sizes)
     measured = peak_bytes(rollout(model, *job, placement=Placement(config.layers, 0, packed)))
     assert measured <= planned <= 1.5 * measured
@@ -79,7 +80,7 @@ def test_the_real_width_runs_with_no_wait_for_the_device_and_within_its_budgets(
     """Reading any value back from the meta device would raise."""
     config = dataclasses.replace(LINGBOT_14B, layers=2)
     model, job = Transformer(config, dtype=torch.bfloat16), random_job(config, (832, 464), 6, cgar=True)
-    sizes = (config, torch.bfloat16, demand_of(job[0]), False)
+    sizes = (config, torch.bfloat16, job[0].demand, False)
     assert peak_bytes(rollout(model, *job, "meta")) <= activation_bytes(*sizes) + 2 * layer_bytes(*sizes)
     flops = last_chunk_flops(rollout(model, *random_job(config, (832, 464), 6, holes=False), "meta"))
     assert flops < 1730e12 * config.layers / LINGBOT_14B.layers
@@ -93,16 +94,11 @@ def test_memory_does_not_grow_with_the_clip():
 @pytest.mark.parametrize("error", [KeyboardInterrupt, torch.OutOfMemoryError])
 def test_after_an_interruption_memory_is_back_and_the_next_run_works(error):
     model, job, placement = tiny_model(), tiny_job(), Placement(CONFIG.layers)
-    expected, threads, layers = generate(*job, model=model), threading.active_count(), iter(range(19))
-
-    def check():
-        if next(layers, None) is None:
-            raise error
-
+    expected, threads = generate(*job, model=model), threading.active_count()
     gc.disable()
     try:
         with Allocations() as meter, contextlib.suppress(error):
-            generate(*job, model=model, placement=placement, check=check)
+            generate(*job, model=model, placement=placement, progress=Recorder(error, after_checks=19))
     finally:
         gc.enable()
     assert meter.peak > 0 and meter.live == 0 and threading.active_count() == threads
@@ -140,7 +136,7 @@ def large_plan(ram, pinning, weights, demand=Demand()):  # noqa: B008 (frozen)
 
 @given(st.floats(53, 160))  # from where the job leaves room for one latent of history
 def test_the_hosts_copy_of_the_weights_and_the_history_share_the_ram_that_is_left(ram):
-    weights, demand = Weights(35 * GIB, "bf16", mapped=False, is_read=False), Demand(recalled=4, archived=60)
+    weights, demand = Weights(35 * GIB, "bf16", mapped=False, is_read=False), Demand(retrieved=4, archived=60)
     plan, unpinned = (large_plan(ram, pinning, weights, demand) for pinning in ("copy", "none"))
     assert plan.ram_needed == unpinned.ram_needed, "the host copies only into free RAM, so that refuses no job"
     assert plan.pinned_copy == min(weights.size, int(ram * GIB) - plan.ram_needed)

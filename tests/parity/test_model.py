@@ -4,10 +4,13 @@ import torch
 from support import golden
 from wiw_core.backbone.checkpoint import load_model
 from wiw_core.backbone.config import LINGBOT_1_3B, LINGBOT_14B
+from wiw_core.backbone.passes import CameraTokens
+from wiw_core.backbone.rope import rope_table
 from wiw_core.backbone.transformer import Transformer
+from wiw_core.memory.regions import WINDOW_KV
 from wiw_core.memory.store import Placement, Region, Store
 from wiw_core.sampling.attention import KeyBlock, Keys, Routes, attend, select
-from wiw_core.sampling.sweep import CameraTerms, Pass, Sweeper, Text
+from wiw_core.sampling.passes import CommitPass, DenoisePass
 
 
 @pytest.mark.parametrize(
@@ -26,25 +29,26 @@ def test_forward(name, device):
     tensors, settings = golden.load(name)
     model = load_model(golden.checkpoint(settings), device=device)
     latents, count = tensors["x_a"].shape[1], tensors["x_a"][0].numel() // 4
-    store = Store(model.config, {"history": Region(count)}, torch.float32, device, Placement())
-    sweeper, text = Sweeper(model, store, device, lambda: None), Text(model, tensors["context"], device)
+    store = Store(model.config, {WINDOW_KV: Region(count)}, torch.float32, device, Placement())
+    text, (rows, columns) = model.embed_text(tensors["context"], device), (n // 2 for n in tensors["x_a"].shape[2:])
 
-    def make(x, timestep, start, keep=None):
+    def inputs(x, timestep, start):
         span = slice(start, start + latents)
-        camera = CameraTerms(range(latents), model.embed_camera(tensors["plucker"][:, span].to(device)), stored=False)
-
-        def with_history(layer, q, own):
-            return attend(q, [Keys(*layer.read("history", count).unbind(1)), own] if start else [own])
-
+        camera = CameraTokens(range(latents), model.embed_camera(tensors["plucker"][:, span].to(device)), cached=False)
+        rope = rope_table(torch.arange(span.start, span.stop), rows, columns, model.config.head_size).to(device)
         x = torch.cat((x, tensors["y"][:, span])).to(device)
-        return Pass(x, timestep, torch.arange(span.start, span.stop), text, camera, with_history, keep)
+        return x, model.embed_time(timestep, device), rope, text, camera, False, count if start else 0
 
-    golden.assert_matches(sweeper.run([make(tensors["x_a"], settings["t_a"], 0)], {}), tensors["flow_a"], settings)
-    commit = make(tensors["x_a"], 0, 0, lambda layer, own: layer.write("history", 0, own.k, own.v))
-    flow = sweeper.run([commit, make(tensors["x_b"], settings["t_b"], latents)], {})
+    def denoise(*given):
+        return DenoisePass(*inputs(*given), blocks=[], links=None, archive=None, retrieved=[], is_first=True)
+
+    flow = model([denoise(tensors["x_a"], settings["t_a"], 0)], store.sweep({}))
+    golden.assert_matches(flow, tensors["flow_a"], settings)
+    commit = CommitPass(*inputs(tensors["x_a"], 0, 0), [(n, n) for n in range(latents)], archive=None, to_archive=[])
+    flow = model([commit, denoise(tensors["x_b"], settings["t_b"], latents)], store.sweep({}))
     golden.assert_matches(flow, tensors["flow_b"], settings)
     if "a.cache_k" in tensors:
-        k, v = torch.stack([home["history"] for home in store.homes]).unbind(2)
+        k, v = torch.stack([home[WINDOW_KV] for home in store.homes]).unbind(2)
         golden.assert_matches(k, tensors["a.cache_k"], settings)
         golden.assert_matches(v, tensors["a.cache_v"], settings)
 

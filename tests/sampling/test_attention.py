@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import oracle
+from wiw_core.memory.regions import KEY_ALIGNMENT, Demand, evidence_region, regions
 from wiw_core.sampling import kernels
-from wiw_core.sampling.attention import KeyBlock, Keys, Routes, attend, select, selection_rows
+from wiw_core.sampling.attention import KeyBlock, Keys, Routes, attend, select
 
 HEADS, SIZE = 2, 32
 
@@ -57,7 +58,9 @@ def test_a_selection_carries_each_tokens_weight_once(count, full, none):
     tokens, bias = select(support, torch.device("cpu"), torch.float32)
     weights = torch.cat((torch.ones(len(tokens) - len(bias)), bias.exp()))
     torch.testing.assert_close(torch.zeros(count).index_add_(0, tokens, weights), support)
-    assert len(bias) % kernels.ALIGNMENT == 0 and len(tokens) <= selection_rows(count)
+    assert (
+        len(bias) % KEY_ALIGNMENT == 0 and len(tokens) <= regions(Demand(tokens=count), False)[evidence_region(0)].rows
+    )
 
 
 def test_a_padded_log_sum_exp_is_cut():

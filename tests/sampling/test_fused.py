@@ -1,10 +1,14 @@
 """The compiled path is used only after it has agreed with the plain one."""
 
+import time
+
 import pytest
 import torch
+import torch._dynamo
 
 from support.jobs import generate, tiny_job
 from wiw_core import fused as module
+from wiw_core.sampling import kernels
 from wiw_core.sampling.kernels import best_kernel
 
 
@@ -12,8 +16,6 @@ from wiw_core.sampling.kernels import best_kernel
 def _compile_everything(monkeypatch):
     monkeypatch.setattr(module, "COMPILED_DEVICES", {"cpu", "cuda"})
     monkeypatch.setattr(module, "MIN_COMPILED_ELEMENTS", 0)
-    turn = iter(range(10**6, 0, -1))
-    monkeypatch.setattr(module, "seconds", lambda *_: next(turn))  # the compiled one always seems faster
 
 
 def _fails(x):
@@ -34,7 +36,10 @@ def test_every_fused_function_is_one_graph(monkeypatch, device):
 
     def trace(function, **options):
         traced.add(function.__name__)
-        return compile_(function, **options, fullgraph=True, backend="inductor" if device.type == "cuda" else "eager")
+        if device.type == "cuda":
+            return compile_(function, **options, fullgraph=True)
+        compile_(function, **options)  # raises if this torch does not know one of our options
+        return compile_(function, dynamic=True, fullgraph=True, backend="eager")
 
     with monkeypatch.context() as patch:
         patch.setattr(module, "COMPILED_DEVICES", set())
@@ -42,6 +47,26 @@ def test_every_fused_function_is_one_graph(monkeypatch, device):
     monkeypatch.setattr(torch, "compile", trace)
     torch.testing.assert_close(generate(*job, device), expected, atol=1e-4, rtol=0)
     assert traced == {"modulated_norm", "rotate", "combine"} and device.type in module.COMPILED_DEVICES
+
+
+def test_no_clock_chooses_a_kernel_or_the_compiled_path(monkeypatch):
+    """A timing could fall the other way after a restart, and the same seed would then give another picture."""
+    for clock in ("perf_counter", "monotonic", "time"):
+        monkeypatch.setattr(time, clock, lambda: pytest.fail("a clock was read"))
+    monkeypatch.setattr(torch, "compile", lambda *_, **__: lambda x: x + 1 + 1e-6)
+    monkeypatch.setattr(kernels, "candidates", lambda *_: [_unavailable, _first, kernels.cpu_kernel])
+    chosen = best_kernel.__wrapped__(torch.device("cpu"), torch.float32, 64, False)
+    result = module.fused(lambda x: x + 1)(torch.ones(1).double()).item()
+    monkeypatch.undo()
+    assert chosen is _first and result == 2 + 1e-6
+
+
+def _unavailable(*_):
+    raise RuntimeError("no such operator")
+
+
+def _first(*arguments):
+    return kernels.cpu_kernel(*arguments)
 
 
 def test_sage_attention_that_is_not_there_is_an_error_and_not_a_silent_swap():

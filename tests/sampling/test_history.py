@@ -9,7 +9,6 @@ from support.jobs import CONFIG, generate, take_of, tiny_job, tiny_model
 from wiw_core.evidence.blocks import OWN, Latent
 from wiw_core.memory import archive as archives
 from wiw_core.memory.plan import GIB, Memory, Weights, make_plan
-from wiw_core.memory.regions import demand_of
 from wiw_core.memory.store import Placement
 from wiw_core.memory.window import Window
 from wiw_core.sampling.history import History
@@ -107,11 +106,11 @@ def test_a_run_that_begins_with_its_own_chunks_ends_the_same(everything, kept, d
 def test_a_history_that_reads_nothing_costs_nothing():
     job, condition = tiny_job()
     idle = dataclasses.replace(job, history=History([[]] * 3))
-    assert demand_of(idle) == demand_of(job) and torch.equal(generate(idle, condition), generate(job, condition))
+    assert idle.demand == job.demand and torch.equal(generate(idle, condition), generate(job, condition))
 
 
 def test_the_plan_counts_the_archive_and_says_what_goes_to_disk(everything):
-    demand = dataclasses.replace(demand_of(everything[0]), latent_tokens=2**20, recalled=1)
+    demand = dataclasses.replace(everything[0].demand, latent_tokens=2**20, retrieved=1)
     roomy, tight = (
         make_plan(CONFIG, torch.float32, demand, Weights(1, "bf16"), Memory(16 * GIB, ram * GIB)) for ram in (64, 8)
     )

@@ -58,7 +58,7 @@ def test_a_nan_stops_the_run_in_its_chunk():
     job.evidence[0].latents[0, 5, 0, 0] = torch.nan
     chunks = rollout(tiny_model(), job, condition)
     assert next(chunks).isfinite().all()
-    with pytest.raises(FloatingPointError, match=r"chunk 2 of 3\. Try"):
+    with pytest.raises(FloatingPointError, match=r"chunk 2\. Try"):
         next(chunks)
 
 
@@ -72,6 +72,6 @@ def test_the_opening_prompt_lasts_through_the_lead_in():
 def test_evidence_from_another_shot_is_refused():
     scene = wall(45, (96, 64))
     shot, other = (set_up_shot(scene, moved(scene, "pan", degrees_right=angle), 96 * 64) for angle in (5, 6))
-    evidence = dataclasses.replace(tiny_job()[0].evidence[0], made_for=other.working)
+    evidence = dataclasses.replace(tiny_job()[0].evidence[0], made_for=other.fingerprint)
     with pytest.raises(ValueError, match="evidence was made for another shot"):
         shot_job(shot, [torch.ones(4, 16)], 0, [evidence])

@@ -1,13 +1,12 @@
 import dataclasses
 import json
-import os
 import random
 
 import pytest
 import safetensors.torch
 import torch
 
-from support.jobs import CONFIG, SIZE, generate, take_of, tiny_job, tiny_model
+from support.jobs import CONFIG, SIZE, generate, take_of, tiny_model
 from support.scenes import moved, offset, wall
 from wiw_core import warp
 from wiw_core.backbone.checkpoint import random_model
@@ -15,10 +14,7 @@ from wiw_core.backbone.identity import identity_of
 from wiw_core.camera.moves import Timing
 from wiw_core.camera.steps import camera_steps
 from wiw_core.evidence.blocks import Evidence
-from wiw_core.sampling import journal as resume
-from wiw_core.sampling.journal import Journal, digest
-from wiw_core.sampling.rollout import rollout
-from wiw_core.sampling.schedule import SeededNoise
+from wiw_core.sampling.journal import digest
 from wiw_core.sampling.shot_job import shot_job
 from wiw_core.sampling.take import Kept
 from wiw_core.sampling.take_file import KEY, load_take, save_take
@@ -88,7 +84,7 @@ def test_a_shot_that_does_not_begin_as_the_take_did_is_refused(first):
     shot, take = first
     other_path = moved(shot.scene, "pan", Timing(first=19), shot.camera, degrees_right=30)
     for other, message in (
-        (set_up_shot(shot.scene, other_path, PIXELS), "differs from the take's at frame 2[01]"),
+        (set_up_shot(shot.scene, other_path, PIXELS), "at frame 2[01], the camera differs"),
         (
             set_up_shot(dataclasses.replace(shot.scene, frames=1 - shot.scene.frames), shot.camera, PIXELS),
             "another picture",
@@ -122,7 +118,7 @@ def test_a_damaged_newer_or_foreign_file_is_named(first, tmp_path):
     for damaged, message in (
         (content[:-9], "cut short"),
         (safetensors.torch.save(tensors), "not written by Save Take"),
-        (safetensors.torch.save(tensors, {KEY: json.dumps({"version": 2})}), "format version 2"),
+        (safetensors.torch.save(tensors, {KEY: json.dumps({"version": 3})}), "format version 3"),
     ):
         path.write_bytes(damaged)
         with pytest.raises(ValueError, match=f"a.safetensors .*{message}"):
@@ -135,55 +131,3 @@ def test_a_damaged_newer_or_foreign_file_is_named(first, tmp_path):
             assert load_take(path).latents.shape == first[1].latents.shape
         except ValueError as error:
             assert "a.safetensors" in str(error)
-
-
-def test_a_stopped_run_resumes_and_a_damaged_chunk_is_made_again(tmp_path):
-    job, condition = tiny_job(5)
-    whole, steps = generate(job, condition), []
-
-    def stop(clean):
-        steps.append(clean)
-        if len(steps) == 12:
-            raise MemoryError
-
-    with pytest.raises(MemoryError):
-        list(Journal(tmp_path, digest(job)).recording(rollout(tiny_model(), job, condition, on_step=stop)))
-    journal = Journal(tmp_path, digest(tiny_job(5)[0]))
-    assert torch.equal(torch.cat(journal.finished(), dim=1), whole[:, :12])
-    last = next(tmp_path.glob("*/2.safetensors"))
-    last.write_bytes(last.read_bytes()[:-4] + bytes(4))
-    kept = journal.finished()
-    assert len(kept) == 2
-    assert torch.equal(generate(dataclasses.replace(job, kept=kept), condition), whole)
-    journal.discard()
-    assert not list(tmp_path.iterdir())
-
-
-def test_any_change_to_a_job_gives_it_another_name():
-    job, _ = tiny_job(cgar=True)
-    nudged = job.evidence[0].latents.clone()
-    nudged[3, 5, 2, 1] += 1e-6
-    changes = [
-        {},
-        {"noise": SeededNoise(1)},
-        {"noise": lambda chunk, step, shape: torch.zeros(shape)},
-        {"noise": lambda chunk, step, shape: torch.ones(shape)},
-        {"shift": 4.1},
-        {"prompts": [*job.prompts[:2], job.prompts[0] * 2]},
-        {"evidence": [dataclasses.replace(job.evidence[0], latents=nudged)]},
-        {"evidence": [dataclasses.replace(job.evidence[0], steps=frozenset({0, 1}))]},
-        {"guidance": dataclasses.replace(job.guidance, cgar=1.0)},
-    ]
-    assert len({digest(dataclasses.replace(job, **change)) for change in changes}) == len(changes)
-
-
-def test_what_is_kept_for_resuming_is_bounded_and_never_stops_a_run(tmp_path):
-    for name in range(9):
-        list(Journal(tmp_path, str(name)).recording([torch.ones(3)]))
-        os.utime(tmp_path / f"job-{name}", (now := (tmp_path.stat().st_mtime - 100 + name), now))
-    assert sorted(path.name for path in tmp_path.iterdir()) == [f"job-{name}" for name in range(9 - resume.MAX_JOBS, 9)]
-    os.utime(tmp_path / "job-8", (0, 0))
-    Journal(tmp_path, "7")
-    assert not (tmp_path / "job-8").exists()
-    (blocked := tmp_path / "file").touch()
-    assert len(list(Journal(blocked, "a").recording([torch.ones(3)] * 2))) == 2

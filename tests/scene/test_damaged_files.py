@@ -9,6 +9,7 @@ import OpenEXR
 import pytest
 
 from support.media import click_at, encode, numbered
+from support.progress import Recorder
 from tools.headless.graph import load_graph
 from wiw_core.camera.keyframes import curves, parse_keys
 from wiw_core.depth import files as depth_files
@@ -82,11 +83,11 @@ def test_workflows(tmp_path):
 
 def test_files_past_the_limits_are_refused_before_they_are_decoded(tmp_path, monkeypatch):
     long = encode(tmp_path / "long.mkv", numbered(1, (16, 16)).expand(MAX_FRAMES + 1, -1, -1, -1), "-c:v", "ffv1")
-    seen = []
+    seen = Recorder()
     for read in (read_video, read_depth):
         with pytest.raises(ValueError, match=f"more than {MAX_FRAMES} frames"):
-            read(long, check=lambda: seen.append(1))
-    assert len(seen) <= 1
+            read(long, progress=seen)
+    assert seen.checks <= 1
     WRITERS["a.png"](huge := tmp_path / "huge.png")
     huge.write_bytes(huge.read_bytes()[:16] + (30000).to_bytes(4, "big") * 2 + huge.read_bytes()[24:])
     with pytest.raises(ValueError, match="30000x30000"):

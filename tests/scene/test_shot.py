@@ -34,7 +34,7 @@ def test_every_frame_comes_back_in_step(frames, start):
     shot = set_up_shot(scene, offset(scene.camera, (start, 0, 0)), 96 * 64)
     working = scene.colours(scene.frames_shown(shot.working), shot.working.size)
     assert len(working) % 16 == 13 and len(working) - shot.lead_in - frames < 16
-    assert numbers(shot.deliver(working.split(7))) == list(range(frames))
+    assert numbers(working[list(shot.delivered)]) == list(range(frames))
 
 
 def test_a_lead_in_starts_at_the_source_and_is_no_faster_than_the_shot():

@@ -22,7 +22,7 @@ def test_the_stand_in_and_its_limits():
 
 @pytest.mark.slow
 def test_the_goldens_the_sampler_and_the_renderers():
-    assert_passes("tests/parity", "tests/sampling", "tests/render", "tests/body")
+    assert_passes("tests/parity", "tests/sampling", "tests/memory", "tests/render", "tests/body")
 
 
 @pytest.mark.slow

@@ -71,7 +71,7 @@ def _chunk(model, job, condition, number, runs):
         (
             each,
             clean_keys(model, each.latents[:, span], start, each.camera, condition, prompt),
-            each.usable_support(span).flatten(),
+            each[span].usable_support.flatten(),
         )
         for each in job.evidence
     ]

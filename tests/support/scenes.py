@@ -9,12 +9,12 @@ import os
 import safetensors.torch
 import torch
 
-from tools.environment import cache_folder
 from tools.sample import courtyard, tracer
 from wiw_core import Camera, Scene
 from wiw_core.camera.camera import lens, still_camera
 from wiw_core.camera.moves import Timing, move_camera
 from wiw_core.camera.poses import from_rotvec, pose
+from wiw_core.files import cache_folder
 from wiw_core.scene.subject import find_subject
 
 SIZE = (256, 144)

@@ -12,8 +12,9 @@ from tqdm import tqdm
 
 from wiw_core.backbone.catalogue import ModelSource, named_in
 from wiw_core.backbone.downloads import UnavailableError, download, is_whole, staged_bytes
+from wiw_core.files import cache_folder
 
-from ..environment import cache_folder, link_folder
+from ..environment import link_folder
 from .graph import Graph, Schemas, declared_inputs
 from .options import TEST_MODEL
 from .private import private_server

@@ -2,13 +2,14 @@
 
 import itertools
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from ..files import atomic_write, require_space
+from ..progress import SILENT, Progress
 from .checkpoint import Checkpoint
 from .files import DTYPES
 from .precision import Precision, in_precision
@@ -43,18 +44,17 @@ def stream_safetensors(
             file.write(tensor.reshape(-1).view(torch.uint8).numpy().data)
 
 
-def convert(
-    checkpoint: Checkpoint, target: Path, precision: Precision, advance: Callable[[], None] = lambda: None
-) -> None:
-    """`advance` is called for each source tensor and may raise to cancel. `target` appears only once it is whole."""
+def convert(checkpoint: Checkpoint, target: Path, precision: Precision, progress: Progress = SILENT) -> None:
+    """`target` appears only once it is whole."""
     if checkpoint.quantised:
         raise ValueError(f"{checkpoint.path} is already in 8 bits. Convert the original download instead.")
     if target.exists():
         raise ValueError(f"{target} already exists. Delete it first to convert again.")
 
     def read() -> Iterator[tuple[str, Tensor]]:
+        progress.start(len(checkpoint.header))
         for item in checkpoint.tensors():
-            advance()
+            progress.advance()
             yield item
 
     layout = dict(in_precision(checkpoint.header.items(), precision))

@@ -1,5 +1,6 @@
-"""The transformer's weights, its input embeddings and its head. `sampling.sweep` runs the layers."""
+"""The LingBot-World transformer."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -9,7 +10,9 @@ from torch import Tensor, nn
 from ..grid import LATENT_CHANNELS
 from . import plain_ops
 from .block import Block, modulated_norm
+from .conditioning import fold_padding
 from .config import CAMERA_FEATURES, INPUT_CHANNELS, TIME_FEATURES, Config
+from .passes import Cache, Pass, Text, Time
 
 
 def unpatch(patches: Tensor, rows: int, columns: int) -> Tensor:
@@ -62,6 +65,16 @@ class Transformer(nn.Module):
             self.blocks = nn.ModuleList(Block(config, block_ops or ops, **factory) for _ in range(config.layers))
             self.head = Head(width, ops, **factory)
 
+    def forward(self, passes: Sequence[Pass[Cache]], caches: Iterable[Cache]) -> Tensor:
+        """The flow [16, latents, h, w] of the final pass. `caches` gives each layer's cache when its turn comes."""
+        x = self.embed_latents(torch.stack([each.x for each in passes]))
+        time = torch.stack([each.time.layers for each in passes])
+        rope = torch.stack([each.rope for each in passes])
+        for cache in caches:
+            x = self.blocks[cache.index](x, time, rope, passes, cache, is_last=cache.index == len(self.blocks) - 1)
+        rows, columns = (size // 2 for size in passes[-1].x.shape[-2:])
+        return self.head(x[0], passes[-1].time.head, rows, columns)
+
     def embed_latents(self, x: Tensor) -> Tensor:
         """[passes, 36, latents, h, w] → the fp32 residual stream [passes, tokens, width]."""
         # A convolution rounds differently in a batch, and a replayed pass must equal the one that was batched.
@@ -74,9 +87,13 @@ class Transformer(nn.Module):
         tokens = self.patch_embedding_wancamctrl(patches)
         return tokens + self.c2ws_hidden_states_layer2(F.silu(self.c2ws_hidden_states_layer1(tokens)))
 
-    def embed_time(self, timestep: int, device: torch.device) -> tuple[Tensor, Tensor]:
-        """The head's time vector [width] and the layers' projection of it [6, width], in fp32."""
+    def embed_text(self, prompt: Tensor, device: torch.device) -> Text:
+        """From UMT5's rows [tokens, text width]."""
+        rows, bias = fold_padding(prompt.cpu(), self.compute_dtype)
+        return Text(self.text_embedding(rows.to(device)), bias.to(device))
+
+    def embed_time(self, timestep: int, device: torch.device) -> Time:
         half = TIME_FEATURES // 2
         angles = timestep * 10000.0 ** (-torch.arange(half).double() / half)
         time = self.time_embedding(torch.cat((angles.cos(), angles.sin())).float()[None].to(device))
-        return time[0], self.time_projection(time).view(6, -1)
+        return Time(time[0], self.time_projection(time).view(6, -1))

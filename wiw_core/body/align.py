@@ -1,13 +1,13 @@
 """Put a body that already covers its person in the picture into the scene's frame and depth scale (paper 3.3)."""
 
 import dataclasses
-from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from ..camera.camera import Camera, lift, project
 from ..camera.poses import transform
+from ..progress import SILENT, Progress
 from ..render.triangles import rasterise
 from ..scene.scene import Scene
 from .closeup import close_up
@@ -53,7 +53,7 @@ def _without_strays(sizes: Tensor, scene: Scene) -> Tensor:
     return sizes.where((sizes < usual * STRAY) & (sizes > usual / STRAY), torch.nan)
 
 
-def align(person: Person, lenses: Camera, scene: Scene, advance: Callable[[], None] = lambda: None) -> Person | None:
+def align(person: Person, lenses: Camera, scene: Scene, progress: Progress = SILENT) -> Person | None:
     """`person` is in the axes of a camera with `lenses`. None if the scene has no depth where they are.
 
     Each frame gives a size and a place. The size is held nearly constant, and the place is smoothed along the line of
@@ -61,11 +61,12 @@ def align(person: Person, lenses: Camera, scene: Scene, advance: Callable[[], No
     """
     camera, count = scene.camera, len(person.present)
     vertices, measures = torch.empty_like(person.vertices), torch.full((count, 3), torch.nan)
+    progress.start(count)
     for frame, old in enumerate(lenses.resized(scene.size).intrinsics):
         vertices[frame] = through_lens(person.vertices[frame], old, camera.intrinsics[frame])
         if person.present[frame]:
             measures[frame] = torch.tensor(_depth_ratios(vertices[frame], person.faces, scene, frame))
-        advance()
+        progress.advance()
     bulks = torch.tensor([bulk(each, person.faces) for each in vertices])
     sizes = _without_strays(bulks * measures[:, int(measures[:, 2].nanmedian() > ON_THE_MASK)], scene)
     if sizes.isnan().all():

@@ -19,7 +19,7 @@ SAME_SURFACE = 0.04  # a warp pixel this near the source's depth came from that 
 
 
 def _origins(warp: Picture, camera: Camera, source: Camera, people: Tensor, depth: Tensor, margin: float) -> Origins:
-    """Follow each pixel of the warp back to the source, where `people` is their inverse depth and `depth` the scene's."""
+    """Follow each pixel of the warp back to the source, given the people's inverse depth and the scene's depth."""
     inverse_depth = torch.where(warp.support > 0, 1 / warp.depth, 0)
     matrix = transfer_matrix(camera, source, inverse_depth.device)[..., None, None]
     u, v, scale = transfer(matrix, *pixel_centres(camera.size, inverse_depth.device), inverse_depth)

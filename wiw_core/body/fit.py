@@ -2,10 +2,11 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 
+from ..progress import SILENT, Progress
 from ..scene.scene import Scene
 from .align import align
 from .gaussians import Gaussians, bind, match_pose
@@ -57,18 +58,18 @@ def fit_avatar(
     gaussians: Gaussians | None = None,
     repaint: bool = False,
     others: Avatar | None = None,
-    advance: Callable[[], None] = lambda: None,
+    progress: Progress = SILENT,
 ) -> Avatar:
     """Align `bodies` to `scene`, and colour from the clip those that have no colours, or with `repaint`, all.
 
-    `others` are people already fitted, whom the result includes. `advance` is called about once a person and frame.
+    `others` are people already fitted, whom the result includes.
     """
     if others:
         others.require_scene(scene)
     bodies = _for_clip(bodies, scene)
     people = _dressed(bodies.people, gaussians) if gaussians else bodies.people
     placed = (
-        align(person, bodies.camera, scene, advance) if bodies.camera else register(person, scene, advance)
+        align(person, bodies.camera, scene, progress) if bodies.camera else register(person, scene, progress)
         for person in people
     )
     if not (people := [person for person in placed if person]):
@@ -79,6 +80,6 @@ def fit_avatar(
         if person.gaussians or (person.skin and not repaint):
             return person
         hiding = [each for each in everyone if each is not person and each.in_clip]
-        return dataclasses.replace(person, skin=paint(person, hiding, scene, advance))
+        return dataclasses.replace(person, skin=paint(person, hiding, scene, progress))
 
-    return Avatar([*everyone[: -len(people)], *map(coloured, people)], scene.camera[: scene.filmed])
+    return Avatar.in_scene([*everyone[: -len(people)], *map(coloured, people)], scene)

@@ -74,7 +74,7 @@ def layers(warp: View, start: Callable[[], Callable[[int, Picture], tuple[Pictur
 
             return render
 
-        return View(warp.camera, begin, warp.device, is_warp)
+        return View(warp.scene, warp.camera, begin, warp.device, is_warp)
 
     return Layers(view(0, False), view(1, True))
 

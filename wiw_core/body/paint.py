@@ -1,6 +1,6 @@
 """Colour a fitted body from the frames that see each part of it best."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..camera.camera import project
 from ..images import box_mean, dilate, erode, sample, within_area
+from ..progress import SILENT, Progress
 from ..render.triangles import rasterise
 from ..scene.scene import Scene
 from .closeup import CloseUp, close_up, in_camera
@@ -104,15 +105,14 @@ def _spread_over(
     return interpolate(smooth[joined], corners, weights)
 
 
-def paint(person: Person, others: Sequence[Person], scene: Scene, check: Callable[[], None] = lambda: None) -> Skin:
+def paint(person: Person, others: Sequence[Person], scene: Scene, progress: Progress = SILENT) -> Skin:
     """`others` may hide the person. Parts that no frame saw get their surroundings' colour, with low support."""
     levels = texel_levels(person.typical, person.faces)
     face, weights = texels(levels)
     corners, size = person.faces[face], within_area(scene.size, FRAME_PIXELS)
     sums, best, cameras = torch.zeros(len(face), 4).double(), torch.zeros(len(face)), scene.camera.resized(size)
     present = person.present.nonzero()[:, 0]
-    for stretch in present.tensor_split(min(KEY_FRAMES, len(present))):
-        check()
+    for stretch in progress.track(present.tensor_split(min(KEY_FRAMES, len(present)))):
         tried = []
         for frame in stretch[:: -(-len(stretch) // TRIED)].tolist():
             if box := close_up(cameras[[frame]], in_camera(person.vertices[frame], cameras[[frame]])):

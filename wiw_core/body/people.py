@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..camera.camera import Camera
 from ..checks import require_shape
+from ..scene.fingerprint import Fingerprint, require_match
 from ..scene.scene import Scene
 from .gaussians import BoundGaussians
 from .mesh import bulk
@@ -108,9 +109,15 @@ class Avatar:
     """Coloured people in a scene's world, with a pose for each of its frames."""
 
     people: Sequence[Person]
-    camera: Camera  # that scene's
+    made_for: Fingerprint  # of that scene, with its own camera
+
+    @classmethod
+    def in_scene(cls, people: Sequence[Person], scene: Scene) -> "Avatar":
+        return cls(people, Fingerprint(scene.camera[: scene.filmed], scene.content))
 
     def require_scene(self, scene: Scene) -> None:
         """An extended or edited version of its scene will do."""
-        if not self.camera.matches(scene.camera[: len(self.camera)]):
-            raise ValueError("The avatar was fitted to another scene. Connect the same scene to it and to the shot.")
+        remedy, frames = "Connect the same scene to Fit Avatar and to the shot.", len(self.made_for.camera)
+        require_match(
+            "The avatar", self.made_for, Fingerprint(scene.camera, scene.content), remedy, frames=frames, edits=False
+        )

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -12,6 +11,7 @@ from torch import Tensor
 from ..camera.camera import lift
 from ..camera.poses import from_rotvec, transform
 from ..images import pixel_centres
+from ..progress import SILENT, Progress
 from ..render.triangles import corner_weights, rasterise
 from ..scene.scene import Scene
 from .closeup import CloseUp, close_up, in_camera
@@ -148,7 +148,7 @@ def _first_fit(person: Person, keys: list[Seen], scene: Scene) -> Fit:
     return fits[0]
 
 
-def register(person: Person, scene: Scene, advance: Callable[[], None] = lambda: None) -> Person:
+def register(person: Person, scene: Scene, progress: Progress = SILENT) -> Person:
     """One turn and scale for the whole clip. The place follows the subject, so a walk on the spot will do."""
     if scene.mask is None:
         raise ValueError(
@@ -162,12 +162,11 @@ def register(person: Person, scene: Scene, advance: Callable[[], None] = lambda:
         raise ValueError("The scene has no depth under the subject mask, so the body cannot be placed.")
     fit = _first_fit(person, keys, scene)
     offsets = torch.full((count, 3), torch.nan)
-    for frame in range(count):
+    for frame in progress.track(range(count)):
         if seen := _see(scene, frame):
             place = _refined(
                 person, [seen], fit._replace(places=_centred(person, seen, fit.linear)[None]), 2, False
             ).places
             offsets[frame] = place[0] - fit.linear @ person.vertices[frame].mean(0)
-        advance()
     vertices = (person.vertices @ fit.linear.T).add_(steadied(offsets, scene, PLACE_SECONDS)[:, None])
     return dataclasses.replace(person, vertices=vertices)

@@ -1,7 +1,6 @@
 """Motion transfer: the clip's person, with their own looks and build, in another clip's poses."""
 
 import dataclasses
-from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -15,6 +14,7 @@ from ..camera.poses import from_rotvec, transform
 from ..depth.objects import grow_over_object
 from ..editing.edit import GROWTH, MASK_PIXELS
 from ..images import dilate, pick, resize, stretch, within_area
+from ..progress import SILENT, Progress
 from ..render.triangles import rasterise
 from ..render.warp import warp
 from ..scene.edit import Edit
@@ -36,7 +36,7 @@ def _probed(person: Person) -> Tensor:
     return person.vertices[frames[:: -(-len(frames) // PROBED_POSES)]]
 
 
-def retarget(source: Person, driver: Person, advance: Callable[[], None] = lambda: None) -> Tensor:
+def retarget(source: Person, driver: Person, progress: Progress = SILENT) -> Tensor:
     """Vertices [T, V, 3] whose edges point as the driver's do, and are on average as long as the source's.
 
     That needs no skeleton, keeps the source's limb lengths and girth, and is exact when both are the same body.
@@ -57,12 +57,13 @@ def retarget(source: Person, driver: Person, advance: Callable[[], None] = lambd
     along, pull = differences(edges, len(firsts)), 1e-6  # the pull only places each separate piece
     solver = splu((along.T @ along + pull * diagonal(np.ones(len(firsts)))).tocsc())
     vertices, scale = torch.empty_like(driver.vertices), source.bulk / driver.bulk
+    progress.start(len(driver.vertices))
     for frame, pose in enumerate(driver.vertices):
         points = pose[firsts].double().numpy() * scale
         vertices[frame] = torch.from_numpy(solver.solve(along.T @ (along @ points * stretching) + pull * points))[
             joined
         ]
-        advance()
+        progress.advance()
     return vertices
 
 
@@ -103,16 +104,17 @@ def _outline(person: Person, scene: Scene, frame: int, size: tuple[int, int]) ->
     return grow_over_object(body, depth.reciprocal().where(depth > 0, torch.nan), reach, 8 * reach)
 
 
-def _cut_out(person: Person, avatar: Avatar, scene: Scene, advance: Callable[[], None]) -> Scene:
+def _cut_out(person: Person, avatar: Avatar, scene: Scene, progress: Progress) -> Scene:
     """`scene` without `person`, and with a first frame that shows `avatar`."""
     size, outlines = within_area(scene.size, MASK_PIXELS), []
+    progress.start(len(person.present))
     for frame in range(len(person.present)):
         outlines.append(
             dilate(
                 _outline(person, scene, frame, size), max(1, round(GROWTH * (size[0] * size[1] / MASK_PIXELS) ** 0.5))
             )
         )
-        advance()
+        progress.advance()
     masks = torch.cat(outlines)[torch.arange(len(scene)).clamp(max=len(outlines) - 1)]
     original, first = scene.colours(torch.tensor([0]), scene.size), scene.camera[:1]
     places = torch.tensor([0.5, 0.5, 1.0]).expand(len(scene), 3)
@@ -131,7 +133,7 @@ def transfer_motion(
     driver: Bodies | Avatar,
     person: int = 0,
     driver_person: int = 0,
-    advance: Callable[[], None] = lambda: None,
+    progress: Progress = SILENT,
 ) -> tuple[Scene, Avatar, Camera]:
     """The scene without that person, the avatar in the driver's poses, and the source camera at the driver's length.
 
@@ -147,10 +149,12 @@ def transfer_motion(
     count = len(moving.present)
     require_small_enough(len(source.faces), source.vertices.shape[1], count)
     if isinstance(driver, Avatar):  # its camera's own motion is out of it
-        moving = dataclasses.replace(moving, vertices=transform(driver.camera.c2w[0].inverse(), moving.vertices))
+        moving = dataclasses.replace(
+            moving, vertices=transform(driver.made_for.camera.c2w[0].inverse(), moving.vertices)
+        )
     level = isinstance(driver, Bodies) and driver.camera is None
-    vertices = _standing_on(retarget(source, moving, advance), moving, source, scene.camera, level)
+    vertices = _standing_on(retarget(source, moving, progress), moving, source, scene.camera, level)
     moved = dataclasses.replace(source, vertices=vertices, present=moving.present, in_clip=False)
     longer = dataclasses.replace(extend_scene(scene, count), unfilmed=max(0, len(scene) - max(count, scene.filmed)))
-    result = Avatar([moved if each is source else each for each in avatar.people], avatar.camera)
-    return _cut_out(source, result, longer, advance), result, longer.camera[:count]
+    result = Avatar([moved if each is source else each for each in avatar.people], avatar.made_for)
+    return _cut_out(source, result, longer, progress), result, longer.camera[:count]

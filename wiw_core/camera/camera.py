@@ -53,6 +53,11 @@ class Camera:
     def __getitem__(self, frames: slice | Tensor | Sequence[int]) -> "Camera":
         return Camera(self.c2w[frames], self.intrinsics[frames], self.size, self.time[frames], self.locked)
 
+    @property
+    def nearest_frames(self) -> Tensor:
+        """The source frame nearest to each of its times."""
+        return (self.time + 0.5).floor().long()
+
     def at(self, positions: Tensor) -> "Camera":
         """The path at fractional frames."""
         positions = positions.double().clamp(0, len(self) - 1)

@@ -14,7 +14,10 @@ def _matrices(intrinsics: Tensor) -> Tensor:
 
 
 def transfer_matrix(source: Camera, target: Camera, device: torch.device) -> Tensor:
-    """[3, 4, N], taking a source (u, v, 1, inverse depth) to a multiple of the target's (u, v, 1). Either may be single."""
+    """[3, 4, N], taking a source (u, v, 1, inverse depth) to a multiple of the target's (u, v, 1).
+
+    Either camera may have a single frame.
+    """
     move = between(target.c2w, source.c2w)[:, :3]
     move[:, :, :3] = move[:, :, :3] @ _matrices(source.intrinsics).inverse()
     return (_matrices(target.intrinsics) @ move).float().permute(1, 2, 0).contiguous().to(device)

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
@@ -15,6 +15,7 @@ from ..checks import DAMAGED_ARRAY
 from ..libraries import format_library
 from ..limits import MAX_FRAMES, require_within_limits
 from ..media.video_reader import count_frames, decode, displayed
+from ..progress import SILENT, Progress
 from .maps import DepthKind, DepthMaps, compact, grey
 
 IMAGE_SUFFIXES = (".exr", ".png")
@@ -120,7 +121,7 @@ def _read_video(path: Path) -> Iterator[Frame]:
         yield torch.from_numpy(displayed(frame, size, "gray16le") / np.float32(65535)), False, "disparity"
 
 
-def read_depth(path: Path, first: int = 0, count: int = 0, check: Callable[[], None] = lambda: None) -> DepthMaps:
+def read_depth(path: Path, first: int = 0, count: int = 0, progress: Progress = SILENT) -> DepthMaps:
     """A folder of EXR or PNG frames, one such file, a NumPy array or a grey video. A `count` of 0 is all frames."""
     if not path.exists():
         raise ValueError(f"The depth {path.name} does not exist.")
@@ -137,8 +138,9 @@ def read_depth(path: Path, first: int = 0, count: int = 0, check: Callable[[], N
     require_within_limits(path.name, length := len(range(total)[first:stop]), (1, 1))
     maps: list[Tensor] = []
     forms = set()
+    progress.start(length)
     for values, measured, kind in frames:
-        check()
+        progress.advance()
         forms.add((values.shape, measured, kind))
         if len(forms) > 1:
             raise ValueError(

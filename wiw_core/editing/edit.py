@@ -1,7 +1,6 @@
 """Make an Edit from an edited first frame."""
 
 import dataclasses
-from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -10,6 +9,7 @@ from torch import Tensor
 
 from ..depth.maps import require_fit
 from ..images import as_float, box_mean, dilate, erode, pick, resize, size_of, stretch, within_area
+from ..progress import SILENT, Progress
 from ..scene.edit import Edit
 from ..scene.scene import Scene
 from .following import follow_mask, placements
@@ -40,7 +40,7 @@ def edit_scene(
     follow: bool = True,
     carry: float = 0.0,
     removal: bool = False,
-    advance: Callable[[], None] = lambda: None,
+    progress: Progress = SILENT,
 ) -> Scene:
     """`image` [H, W, C] is the first frame, edited, or with alpha, a layer over it.
 
@@ -72,7 +72,7 @@ def edit_scene(
     elif len(masks) == 1:
         subject = None if scene.mask is None else pick(scene.mask.cpu(), size) > 0.5
         is_subject = subject is not None and 2 * (masks[0] & subject[0]).sum() > (masks[0] | subject[0]).sum()
-        masks = follow_mask(scene, masks, advance)
+        masks = follow_mask(scene, masks, progress)
         if subject is not None and is_subject:
             masks |= subject
     shape, places = masks[:1], placements(scene, masks)

@@ -1,7 +1,5 @@
 """Follow a mask of the first frame through the clip."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
 
@@ -9,6 +7,7 @@ from ..camera.reprojection import pixel_index, transfer, transfer_matrix
 from ..depth.objects import grow_over_object
 from ..images import erode, pick, pixel_centres, sample, size_of
 from ..media.flow import Flow, places
+from ..progress import Progress
 from ..scene.scene import Scene
 
 SAME_DEPTH = 0.88  # inverse depths within this factor are one surface
@@ -34,7 +33,7 @@ def _unmoved(scene: Scene, first: Tensor, frame: int) -> Tensor:
     return inside & first.take(index) & ~(torch.minimum(then, now) < SAME_DEPTH * torch.maximum(then, now))
 
 
-def follow_mask(scene: Scene, first: Tensor, advance: Callable[[], None]) -> Tensor:
+def follow_mask(scene: Scene, first: Tensor, progress: Progress) -> Tensor:
     """[T, h, w] from `first` [1, h, w]."""
     size = size_of(first)
     flow, here = Flow(scene.frames, (size[0] // 2, size[1] // 2)), places(size)
@@ -49,8 +48,7 @@ def follow_mask(scene: Scene, first: Tensor, advance: Callable[[], None]) -> Ten
     before = _inverse_depth(scene, 0, first)
     is_object = grown(first, before).sum() < 1.25 * first.sum()  # rather than a part of one, such as a shirt
     fraction, masks = first.float(), [first]
-    for frame in range(1, len(scene)):
-        advance()
+    for frame in progress.track(range(1, len(scene))):
         inverse_depth, origin = _inverse_depth(scene, frame, first), here + flow(frame, frame - 1, here)
         inner = before[erode(fraction > 0.5, 2) & ~before.isnan()]
         fraction = sample(fraction[..., None], origin[..., 0], origin[..., 1])[..., 0]

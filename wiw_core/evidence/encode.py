@@ -1,11 +1,12 @@
 """Turn a view into evidence."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import torch
 from torch import Tensor
 
 from ..grid import Encoder, frames_of
+from ..progress import SILENT, Progress
 from ..render.fill import filled
 from ..render.view import View
 from ..scene.shot import Shot
@@ -18,7 +19,7 @@ def min_tokens(view: View) -> int:
     return MIN_WARP_TOKENS if view.is_warp else 1
 
 
-def shown_to_model(view: View, latents: Sequence[int]) -> Iterator[tuple[Tensor, Tensor]]:
+def shown_to_model(view: View, latents: Iterable[int]) -> Iterator[tuple[Tensor, Tensor]]:
     """Each latent's last frame [H, W, 3] as the encoder gets it, and its ω [rows, columns] as the sampler does."""
     render = view.start()
     for latent in latents:
@@ -28,10 +29,15 @@ def shown_to_model(view: View, latents: Sequence[int]) -> Iterator[tuple[Tensor,
 
 
 def encode_view(
-    view: View, shot: Shot, encode: Encoder, steps: frozenset[int] = DEFAULT_STEPS, strength: float = 1.0
+    view: View,
+    shot: Shot,
+    encode: Encoder,
+    steps: frozenset[int] = DEFAULT_STEPS,
+    strength: float = 1.0,
+    progress: Progress = SILENT,
 ) -> Evidence:
     """Render each frame once, and stream it to the encoder with its holes filled. The fill earns no support."""
-    shot.require_camera(view.made_for or view.camera, "The view")
+    shot.require_own("The view", view.fingerprint)
     means = []
 
     def frames() -> Iterator[Tensor]:
@@ -39,7 +45,7 @@ def encode_view(
             means.append(token_means(picture.support).cpu())
             yield filled(picture)
 
-    latents = encode(frames())
+    latents = encode(progress.track_frames(frames(), len(view.camera)))
     support = torch.stack([token_support(part) for part in by_latent(torch.cat(means))])
     camera = shot.steps_of(view.camera) if view.made_for else shot.steps
-    return Evidence(latents, support, camera, None, steps, strength, min_tokens(view), view.is_warp, shot.working)
+    return Evidence(latents, support, camera, None, steps, strength, min_tokens(view), view.is_warp, shot.fingerprint)

@@ -1,7 +1,7 @@
 """Correspondences (paper eq. 4): for each target token, the source token that shows the same surface."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import torch
 import torch.nn.functional as F
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..camera.poses import between, transform
 from ..grid import CHUNK, FRAMES_PER_LATENT, TOKEN_PIXELS, Encoder, frames_of
+from ..progress import SILENT, Progress
 from ..scene.shot import Shot
 from .blocks import NO_LINK, Correspondences, over_clip
 from .tracks import Tracker
@@ -48,14 +49,13 @@ def _across_time(
             yield run[step], seed, *vote(tracker.places, target[: len(world)], confidence, camera.size)
 
 
-def link_shot(shot: Shot, check: Callable[[], None] = lambda: None) -> tuple[Tensor, Tensor]:
+def link_shot(shot: Shot, progress: Progress = SILENT) -> tuple[Tensor, Tensor]:
     """Links and their weights for every latent. Each token takes the source latent with the most votes."""
     (width, height), count = shot.working.size, len(shot.steps)
     tracker, shown = Tracker(shot.scene, (width, height)), shot.scene.frames_shown(shot.working)
     links, votes = (torch.stack(parts) for parts in zip(*(_direct(shot, tracker, n, shown) for n in range(count))))
     links = over_clip(links[:, None])[:, 0]
-    for start in range(0, count, CHUNK):
-        check()
+    for start in progress.track(range(0, count, CHUNK)):
         for target, source, found, weight in _across_time(shot, tracker, range(start, start + CHUNK), shown):
             better = (found != NO_LINK) & (weight > votes[target])
             links[target, better], votes[target, better] = found[better] + source * links.shape[1], weight[better]
@@ -72,9 +72,9 @@ def link_shot(shot: Shot, check: Callable[[], None] = lambda: None) -> tuple[Ten
     return links.view(shape), (votes / FULL_VOTES).clamp(max=1).view(shape)
 
 
-def find_correspondences(shot: Shot, encode: Encoder, check: Callable[[], None] = lambda: None) -> Correspondences:
+def find_correspondences(shot: Shot, encode: Encoder, progress: Progress = SILENT) -> Correspondences:
     """The source latents show, frame for frame, the moments that the shot does, however it is retimed."""
-    links, weights = link_shot(shot, check)
+    links, weights = link_shot(shot, progress)
     shown = shot.scene.frames_shown(shot.working).split(FRAMES_PER_LATENT)
-    latents = encode(shot.scene.colours(frames, shot.working.size) for frames in shown)
-    return Correspondences(latents, links, weights, shot.working)
+    latents = encode(shot.scene.colours(frames, shot.working.size) for frames in progress.track(shown))
+    return Correspondences(latents, links, weights, shot.fingerprint)

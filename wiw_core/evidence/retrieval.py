@@ -12,6 +12,7 @@ from ..camera.camera import Camera, lift
 from ..camera.reprojection import pixel_index, transfer, transfer_matrix
 from ..grid import CHUNK, FRAMES_PER_LATENT
 from ..images import erode, pixel_centres, within_area
+from ..progress import SILENT, Progress
 from ..render.warp import warp
 from ..scene.scene import Scene
 from ..scene.shot import Shot
@@ -43,12 +44,12 @@ def _joined(sights: Sequence[Sight]) -> Sight:
     return Sight(Camera(c2w, lenses, sights[0].camera.size, time), torch.cat([each.inverse_depth for each in sights]))
 
 
-def _sight(scene: Scene, path: Camera, device: torch.device | None, check: Callable[[], None]) -> Sight:
+def _sight(scene: Scene, path: Camera, device: torch.device | None, progress: Progress) -> Sight:
     camera = path[::FRAMES_PER_LATENT].resized(within_area(path.size, PROBE_PIXELS))
     camera = dataclasses.replace(camera, time=camera.time.round().clamp(0, len(scene) - 1))
     maps = []
     for picture in warp(scene, camera, False, device).pictures():
-        check()
+        progress.check()
         maps.append(torch.where(picture.support > 0, 1 / picture.depth, torch.nan).cpu())
     return Sight(camera, torch.cat(maps))
 
@@ -92,10 +93,10 @@ def plan_retrieval(
     takes: Sequence[Camera],
     count: int,
     device: torch.device | None = None,
-    check: Callable[[], None] = lambda: None,
+    progress: Progress = SILENT,
 ) -> list[list[Latent]]:
     """For each chunk, at most `count` latents. `in_window` gives those that the chunk at a latent sees anyway."""
-    own, *others = (_sight(shot.scene, path, device, check) for path in (shot.working, *takes))
+    own, *others = (_sight(shot.scene, path, device, progress) for path in (shot.working, *takes))
     everything, proxy = _joined([own, *others]), 1 / typical_depth(shot.scene)
     blockers = erode(
         everything.inverse_depth.nan_to_num(0), 1
@@ -104,8 +105,7 @@ def plan_retrieval(
     shared = list(range(len(own.camera), len(latents)))
     sides = torch.bucketize(everything.camera.time, torch.tensor(shot.scene.breaks), right=True)  # of any cuts
     plan: list[list[Latent]] = []
-    for start in range(0, len(own.camera), CHUNK):
-        check()
+    for start in progress.track(range(0, len(own.camera), CHUNK)):
         window = list(in_window(start))
         rows = [*window, *sorted(set(range(start)) - set(window)), *shared]
         if len(rows) == len(window):

@@ -3,7 +3,7 @@
 import contextlib
 import io
 import itertools
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -16,6 +16,7 @@ from torch import Tensor
 
 from ..grid import Size
 from ..limits import MAX_FRAMES, require_within_limits
+from ..progress import SILENT, Progress
 from .playback import Audio, ColourTags, Playback, exact_rate
 
 Source = str | Path | io.BytesIO
@@ -179,10 +180,10 @@ def read_video(
     source: Source,
     start: float = 0.0,
     duration: float = 0.0,
-    check: Callable[[], None] = lambda: None,
+    progress: Progress = SILENT,
     max_frames: int = 0,
 ) -> Footage:
-    """The clip from `start` seconds on, for `duration` (0 is to its end). `check` may raise to cancel.
+    """The clip from `start` seconds on, for `duration` (0 is to its end).
 
     With `max_frames`, reading stops after that many.
     """
@@ -191,7 +192,7 @@ def read_video(
     keeping = True
     begin, end = start - 1e-6 if start else -np.inf, start + duration - 1e-6 if duration else np.inf
     for time, frame, stream in decode(source, start):
-        check()
+        progress.check()
         if time >= end or 0 < max_frames <= len(times):
             break
         if time < begin:

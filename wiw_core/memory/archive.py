@@ -3,7 +3,7 @@
 import contextlib
 import math
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
@@ -32,21 +32,10 @@ class _Spilled:
 
 
 class Archive:
-    def __init__(
-        self,
-        last_reads: Mapping[Latent, int],
-        like: Tensor,
-        layers: int,
-        ram: float = math.inf,
-        folder: Path | None = None,
-    ) -> None:
+    def __init__(self, like: Tensor, layers: int, ram: float = math.inf, folder: Path | None = None) -> None:
         """`like` has the shape and type of one latent's rows in one layer, and `ram` is in bytes."""
-        self._last_reads, self._like, self._layers, self._ram, self._folder = last_reads, like, layers, ram, folder
+        self._like, self._layers, self._ram, self._folder = like, layers, ram, folder
         self.held: dict[Latent, Tensor | _Spilled] = {}
-
-    def wants(self, latent: Latent, chunk: int) -> bool:
-        """Whether `chunk` or a later one reads it."""
-        return self._last_reads.get(latent, -1) >= chunk
 
     def put(self, latent: Latent, layer: int, rows: Tensor) -> None:
         if latent not in self.held:
@@ -61,12 +50,11 @@ class Archive:
     def get(self, latent: Latent, layer: int) -> Tensor:
         return self.held[latent][layer]
 
-    def release(self, chunk: float) -> None:
-        """Free all that no chunk after this one reads."""
-        for latent in [latent for latent in self.held if self._last_reads[latent] <= chunk]:
+    def discard(self, latents: Iterable[Latent]) -> None:
+        for latent in latents:
             if isinstance(freed := self.held.pop(latent), _Spilled):
                 with contextlib.suppress(OSError):  # on a full disk, closing fails to flush what is no longer wanted
                     freed.file.close()
 
     def close(self) -> None:
-        self.release(math.inf)
+        self.discard(list(self.held))

@@ -108,12 +108,12 @@ def layer_bytes(config: Config, dtype: torch.dtype, demand: Demand, packed: bool
 def activation_bytes(config: Config, dtype: torch.dtype, demand: Demand, packed: bool) -> int:
     """The most that a sweep holds at once, uncompiled. The tests hold this to measured allocations."""
     single, full = demand.tokens * config.width * dtype.itemsize, demand.tokens * config.width * 4
-    passes, blocks = 2 + demand.blocks + demand.routed, demand.blocks + bool(demand.recalled)
+    passes, blocks = 2 + demand.blocks + demand.routed, demand.blocks + bool(demand.retrieved)
     projecting = passes * (full + 5 * single)
     merging = (
         3 * passes * single + (2 + 2 * blocks + demand.routed) * single + (4 + (blocks + demand.routed > 1)) * full
     )
-    read = demand.history_tokens + demand.recalled * demand.latent_tokens
+    read = demand.window_tokens + demand.retrieved * demand.latent_tokens
     unpacked = 2 * single * (read / demand.tokens + demand.blocks + demand.routed) * packed
     feeding = passes * single * (1 + 2 * config.ffn_width / config.width)
     inputs = demand.tokens * 4 * (3 * CAMERA_FEATURES + 2 * passes * (config.head_size + 150))
@@ -190,7 +190,7 @@ def make_plan(
         advice.append("run Convert Model once, so that the weights are read from disk as needed")
     if _locked(plan, memory) and "RAM" in short:
         advice.append("start ComfyUI with --disable-pinned-memory, so that the weights are read from disk as needed")
-    if demand.recalled:
+    if demand.retrieved:
         advice.append("retrieve fewer latents in History Bank")
     if demand.blocks + demand.routed > 1:
         advice.append("use less evidence or no correspondences")

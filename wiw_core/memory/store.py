@@ -1,4 +1,4 @@
-"""Every layer's history, evidence and camera terms: on the device where they fit, streamed from RAM where not."""
+"""Every layer's keys, values and camera terms: on the device where they fit, streamed from RAM where not."""
 
 import itertools
 import math
@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ..backbone.config import Config
+from ..progress import SILENT, Progress
 from .copier import AsyncCopier
 
 STAGES = 2  # device buffers for streamed layers: one in use, one being filled
@@ -71,6 +72,9 @@ class Layer:
             held.copy_(pack(values) if held.dtype == torch.int8 else values)
         self.written.append((name, rows))
 
+    def capacity(self, name: str) -> int:
+        return len(self.tensors[name])
+
     def stored_form(self, name: str, keys: Tensor, values: Tensor) -> Tensor:
         """Rows as that region holds them, for `restore`."""
         rows = torch.stack((keys, values), dim=1)
@@ -109,7 +113,7 @@ class Store:
                 # Writing makes the system count the RAM as used. ComfyUI fills what looks free with pinned weights.
                 self._copier.pin(tensor.zero_())
 
-    def sweep(self, reads: Mapping[str, int]) -> Iterator[Layer]:
+    def sweep(self, reads: Mapping[str, int], progress: Progress = SILENT) -> Iterator[Layer]:
         """Each layer in turn, with the first `reads[name]` rows of each named region up to date."""
         waiting, arriving = deque(self._streamed), deque[tuple[dict[str, Tensor], Future[None]]]()
         departures: list[Future[None]] = []
@@ -123,6 +127,7 @@ class Store:
         for stage in self._stages:
             fetch(stage)
         for index, home in enumerate(self.homes):
+            progress.check()
             if index not in self._streamed:
                 yield Layer(index, home, self._dtype)
                 continue

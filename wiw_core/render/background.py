@@ -160,7 +160,7 @@ class Background:
         support: Tensor,
         inverse_depth: Tensor,
     ) -> None:
-        """Fill a frame's `rgb`, `support` and `inverse_depth` in place, given its source's `colour` and `own` inverse depth."""
+        """Fill a frame's `rgb`, `support` and `inverse_depth` in place. `own` is its source's inverse depth."""
         holes = (support == 0).flatten().nonzero()[:, 0]
         if not len(holes) or not (keys := self._keys(frame)) or min(self.colour_size) < 2:
             return

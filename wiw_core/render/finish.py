@@ -10,6 +10,7 @@ from torch import Tensor
 from ..checks import require_shape
 from ..grid import Size
 from ..images import box_mean, erode, resize, size_of, stretch
+from ..media.spool import one_at_a_time
 from ..scene.shot import Shot
 from .view import Picture
 from .warp import warp
@@ -92,12 +93,13 @@ def finish(
     `detail` and `colour`, from 0 to 1, are how much of each is taken from the source. What the warp gives no
     support, such as an edit, keeps the take's own content.
     """
-    require_shape("The frames for this shot", frames.shape, (len(shot.camera), "H", "W", 3))
+    require_shape("The frames for this shot", frames[..., :3].shape, (len(shot.camera), "H", "W", 3))
+    taken = (frame[..., :3] for frame in one_at_a_time(frames))
     if not detail and not colour:
-        return (resize(frame, shot.camera.size) for frame in frames.split(1))
+        return (resize(frame, shot.camera.size) for frame in taken)
     scene = shot.scene
     if scene.edit:  # a carried edit is a guess, and no source of detail
         scene = dataclasses.replace(scene, edit=dataclasses.replace(scene.edit, carry=0.0, removal=False))
     view = warp(scene, shot.camera, device=device)
     finisher, render = Finisher(shot.camera.size, detail, colour, view.device), view.start()
-    return (finisher(frames[n].to(view.device).float(), render(n)).cpu() for n in torch.arange(len(frames)).split(1))
+    return (finisher(frame.to(view.device).float(), render(torch.tensor([n]))).cpu() for n, frame in enumerate(taken))

@@ -27,4 +27,4 @@ def source_view(shot: Shot, device: torch.device | None = None) -> View:
 
         return render
 
-    return View(scene.camera.at(times).resized(size), start, where, is_warp=False, made_for=shot.working)
+    return View(scene, scene.camera.at(times).resized(size), start, where, is_warp=False, made_for=shot.working)

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 
 from ..camera.camera import Camera
+from ..scene.fingerprint import Fingerprint
+from ..scene.scene import Scene
 
 BATCH_PIXELS = {"cpu": 2**19, "cuda": 2**22}  # a CPU does best within its cache; a GPU wants more at once
 
@@ -29,11 +31,16 @@ Renderer = Callable[[Tensor], Picture]  # frame numbers → those frames, on the
 
 @dataclass(frozen=True, eq=False)
 class View:
+    scene: Scene
     camera: Camera
     start: Callable[[], Renderer]  # what a renderer caches goes when it does, so a View holds no device memory
     device: torch.device
     is_warp: bool = True  # the scene itself, rather than one thing in it
     made_for: Camera | None = None  # the working camera of its shot, if it is seen from another
+
+    @property
+    def fingerprint(self) -> Fingerprint:
+        return Fingerprint(self.made_for or self.camera, self.scene.content)
 
     def pictures(self, frames: Sequence[int] | None = None) -> Iterator[Picture]:
         """Those frames, or all, a few at a time, so that memory does not grow with their number."""

@@ -81,4 +81,4 @@ def warp(
 
         return render
 
-    return View(camera, start, device)
+    return View(scene, camera, start, device)

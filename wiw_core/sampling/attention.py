@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from ..fused import fused
-from .kernels import ABSENT, ALIGNMENT, Partial, best_kernel, run
+from ..memory.regions import key_granule
+from .kernels import ABSENT, Partial, best_kernel, run
 
-FLOOR = 1e-12  # of norms used as divisors
-SPLITS = 24  # a block's key counts take about this many values, since cuDNN builds a kernel for each new count
+MIN_NORM = 1e-12  # a norm that divides is never taken to be smaller
 
 
 class Keys(NamedTuple):
@@ -48,18 +48,9 @@ class Selection(NamedTuple):
         return [part for part in parts if len(part.k)]
 
 
-def _granule(tokens: int) -> int:
-    return ALIGNMENT * (tokens // (SPLITS * ALIGNMENT) + 1)
-
-
-def selection_rows(tokens: int) -> int:
-    """The most rows that `select` returns for a block of this many tokens."""
-    return -(-tokens // _granule(tokens)) * _granule(tokens)
-
-
 def select(support: Tensor, device: torch.device, dtype: torch.dtype) -> Selection:
     """Order a block's tokens by their support ω [tokens], given on the CPU so that the device is never waited for."""
-    granule = _granule(len(support))
+    granule = key_granule(len(support))
     weights, tokens = support.sort(descending=True, stable=True)
     full, kept = int((weights >= 1).sum()), int((weights > 0).sum())
     plain = full if full == len(support) else full - full % granule
@@ -87,7 +78,7 @@ def merge(parts: Sequence[Partial]) -> Partial:
 
 
 def _length(x: Tensor) -> Tensor:
-    return torch.linalg.vector_norm(x, dim=-1, keepdim=True).clamp(min=FLOOR)
+    return torch.linalg.vector_norm(x, dim=-1, keepdim=True).clamp(min=MIN_NORM)
 
 
 def ewa_correction(with_evidence: Tensor, native: Tensor) -> Tensor:

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..camera.camera import Camera
 from ..evidence.blocks import DEFAULT_STEPS, OWN, Latent
 from ..grid import CHUNK
 from ..memory.window import Window
+from ..scene.fingerprint import Fingerprint
 from .take import Take
 
 DEFAULT_LATENTS = CHUNK  # K: one more block the size of the warp's
@@ -21,7 +21,7 @@ class History:
     takes: Sequence[Take] = ()  # the runs that `reads` counts from 0
     strength: float = 1.0  # multiplies the EWA strength
     steps: frozenset[int] = DEFAULT_STEPS  # at which the block is attached
-    made_for: Camera | None = None  # the working camera of its shot
+    made_for: Fingerprint | None = None  # of its shot
 
     def require_fit(self, window: Window, chunks: int) -> None:
         if len(self.reads) != chunks:

@@ -1,10 +1,14 @@
-"""Keep each finished chunk on disk, so that the same job, queued again, goes on from there."""
+"""Keep each finished chunk on disk, so that the same job, queued again, goes on from there.
+
+A finished job stays too, until it ages out: a crash in any later node then costs no sampling.
+"""
 
 import contextlib
 import dataclasses
 import hashlib
 import itertools
 import logging
+import os
 import shutil
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,8 +22,8 @@ from torch import Tensor
 
 from ..files import atomic_write
 
-MAX_JOBS = 4
-MAX_SECONDS = 7 * 24 * 3600
+MAX_AGE_SECONDS = 7 * 24 * 3600  # since a job was last queued
+MAX_TOTAL_BYTES = 2**31  # of all jobs: about 1,400 chunks at the default size
 
 
 def digest(*values: Any) -> str:
@@ -59,12 +63,18 @@ class Journal:
     """One job's chunks, in a folder under `root`. It is a convenience, so a disk that refuses never stops the run."""
 
     def __init__(self, root: Path, name: str) -> None:
-        self._folder = root / f"job-{name}"
+        self.root, self._folder = root, root / f"job-{name}"
         with contextlib.suppress(OSError):
-            others = sorted((each.stat().st_mtime, each) for each in root.glob("job-*") if each != self._folder)
-            for rank, (changed, folder) in enumerate(reversed(others), start=1):
-                if rank >= MAX_JOBS or changed < time.time() - MAX_SECONDS:
-                    shutil.rmtree(folder, ignore_errors=True)
+            os.utime(self._folder)
+        with contextlib.suppress(OSError):
+            self._remove_old_jobs()
+
+    def _remove_old_jobs(self) -> None:
+        total = 0
+        for queued, folder in sorted(((each.stat().st_mtime, each) for each in self.root.glob("job-*")), reverse=True):
+            total += sum(file.stat().st_size for file in folder.iterdir())
+            if folder != self._folder and (total > MAX_TOTAL_BYTES or queued < time.time() - MAX_AGE_SECONDS):
+                shutil.rmtree(folder, ignore_errors=True)
 
     def _file(self, chunk: int) -> Path:
         return self._folder / f"{chunk}.safetensors"
@@ -88,6 +98,3 @@ class Journal:
             except OSError as error:
                 logging.warning("World in World cannot keep chunk %d for resuming: %s", number, error)
             yield chunk
-
-    def discard(self) -> None:
-        shutil.rmtree(self._folder, ignore_errors=True)

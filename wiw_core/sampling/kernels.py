@@ -1,4 +1,4 @@
-"""Fused attention that also returns its log-sum-exp, on the fastest kernel that the device really has."""
+"""Fused attention that also returns its log-sum-exp, on the best kernel that the device really has."""
 
 import functools
 import logging
@@ -8,12 +8,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..fused import agrees, seconds
+from ..fused import agrees
+from ..memory.regions import KEY_ALIGNMENT
 
 log = logging.getLogger(__name__)
 aten = torch.ops.aten
 
-ALIGNMENT = 16  # a biased call needs a multiple of this many keys
 ABSENT = -1e4  # the bias of a key that only pads. Finite, because kernels disagree about rows with every key masked
 
 
@@ -59,7 +59,7 @@ def run(kernel: Kernel, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = N
     return Partial(out[0].transpose(0, 1), lse.reshape(heads, -1)[:, :queries].T)
 
 
-def _sample(queries: int, keys: int, heads: int, like: Tensor, biased: bool) -> tuple[Tensor, ...]:
+def sample_arguments(queries: int, keys: int, heads: int, like: Tensor, biased: bool) -> tuple[Tensor, ...]:
     """Random arguments, strided as the K/V store strides them."""
     generator = torch.Generator().manual_seed(0)
     q = torch.randn(queries, heads, like.shape[-1], generator=generator).to(like)
@@ -71,7 +71,7 @@ def _sample(queries: int, keys: int, heads: int, like: Tensor, biased: bool) -> 
 
 def _is_right(kernel: Kernel, like: Tensor, biased: bool, lossy: bool) -> bool:
     """Run a tiny call against a plain softmax. Operators can be declared and yet absent, so nothing else is trusted."""
-    arguments = _sample(45, 25 * ALIGNMENT if biased else 389, 2, like, biased)
+    arguments = sample_arguments(45, 25 * KEY_ALIGNMENT if biased else 389, 2, like, biased)
     q, k, v, *bias = (tensor.cpu().double() for tensor in arguments)
     logits = torch.einsum("qhd,khd->qhk", q, k) / q.shape[-1] ** 0.5 + sum(bias)
     try:
@@ -88,18 +88,19 @@ def _is_right(kernel: Kernel, like: Tensor, biased: bool, lossy: bool) -> bool:
     )
 
 
-def _candidates(device: torch.device, biased: bool) -> list[Kernel]:
+def candidates(device: torch.device, biased: bool) -> list[Kernel]:
+    """In order of preference. No timing decides, since kernels round differently and one seed must give one result."""
     if device.type == "cpu":
         return [cpu_kernel]
     return [cudnn_kernel, efficient_kernel] if biased else [cudnn_kernel, flash_kernel, efficient_kernel]
 
 
 def has_kernel(device: torch.device, dtype: torch.dtype, head_size: int) -> bool:
-    """Whether `best_kernel` would find an exact kernel. This times nothing, and leaves a busy CUDA card alone."""
+    """Whether `best_kernel` would find an exact kernel. This leaves a busy CUDA card alone."""
     if device.type in ("cpu", "cuda"):
         return True
     like = torch.empty(head_size, device=device, dtype=dtype)
-    return any(_is_right(kernel, like, biased=False, lossy=False) for kernel in _candidates(device, biased=False))
+    return any(_is_right(kernel, like, biased=False, lossy=False) for kernel in candidates(device, biased=False))
 
 
 @functools.cache
@@ -113,12 +114,7 @@ def best_kernel(device: torch.device, dtype: torch.dtype, head_size: int, biased
                 "SageAttention 2 is not installed or does not work on this device. Choose exact attention."
             )
         return sage_kernel
-    working = [kernel for kernel in _candidates(device, biased) if _is_right(kernel, like, biased, lossy=False)]
-    if not working:
-        raise ValueError(f"torch has no fused attention with log-sum-exp for {dtype} on {device}. Use CUDA or the CPU.")
-    if len(working) == 1:
-        return working[0]
-    arguments = _sample(4096, 4096, 12, like, biased)
-    times = [seconds(functools.partial(run, kernel, *arguments), device, repeats=5) for kernel in working]
-    # Near ties go to the first, so that the choice, and with it the rounding, is the same from run to run.
-    return next(kernel for kernel, time in zip(working, times) if time <= 1.1 * min(times))
+    for kernel in candidates(device, biased):
+        if _is_right(kernel, like, biased, lossy=False):
+            return kernel
+    raise ValueError(f"torch has no fused attention with log-sum-exp for {dtype} on {device}. Use CUDA or the CPU.")

@@ -1,7 +1,7 @@
 """The job that generates a shot, and the history that it reads."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -10,6 +10,7 @@ from ..evidence.blocks import DEFAULT_STEPS, Evidence
 from ..evidence.retrieval import plan_retrieval
 from ..grid import CHUNK, latent_of
 from ..memory.window import Window
+from ..progress import SILENT, Progress
 from ..scene.shot import Shot
 from .history import DEFAULT_LATENTS, History
 from .job import DEFAULT_SHIFT, PLAIN, Guidance, Job
@@ -24,20 +25,20 @@ def plan_history(
     strength: float = 1.0,
     steps: frozenset[int] = DEFAULT_STEPS,
     device: torch.device | None = None,
-    check: Callable[[], None] = lambda: None,
+    progress: Progress = SILENT,
 ) -> History:
     """Decide what each chunk of `shot` reads, at most `latents` of them. Takes must share the shot's world frame."""
     for take in takes:
-        take.require_size(shot.working)
+        take.require_world_of(shot)
     paths = [take.path for take in takes]
-    reads = plan_retrieval(shot, Window().sees, paths, latents if steps else 0, device, check)
-    return History(reads, tuple(takes), strength, steps, shot.working)
+    reads = plan_retrieval(shot, Window().sees, paths, latents if steps else 0, device, progress)
+    return History(reads, tuple(takes), strength, steps, shot.fingerprint)
 
 
 def _continued(job: Job, shot: Shot, kept: Kept) -> Job:
     """Kept chunks bring their own latents, prompts and camera steps. Evidence from the target camera follows suit."""
     take, chunks = kept.take, kept.chunks(len(shot.camera))
-    kept.require_start_of(shot.working, shot.delivered, shot.image)
+    kept.require_start_of(shot)
     if not chunks:
         return job
     steps = job.camera.after(take.camera[: chunks * CHUNK])
@@ -68,7 +69,7 @@ def shot_job(
     """
     for each in (*evidence, guidance.correspondences, history):
         if each is not None and each.made_for is not None:
-            shot.require_camera(each.made_for, f"The {type(each).__name__.lower()}")
+            shot.require_own(f"The {type(each).__name__.lower()}", each.made_for)
     opening = latent_of(shot.lead_in) // CHUNK
     prompts = [texts[0 if chunk <= opening else -1] for chunk in range(len(shot.steps) // CHUNK)]
     chunk_of = torch.tensor([latent_of(frame) // CHUNK for frame in shot.delivered])

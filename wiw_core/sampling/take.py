@@ -2,17 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import torch
 from torch import Tensor
 
-from ..backbone.identity import Identity
+from ..backbone.identity import Identity, same_weights
 from ..camera.camera import Camera
 from ..camera.steps import CameraSteps
 from ..checks import require_shape
 from ..grid import CHUNK, frame_count, latent_of, latent_shape
+from ..scene.fingerprint import SAME_SAVED_POSE, THUMBNAIL_SIZE, Content, Fingerprint, MismatchError, require_match
 
-SAME_POSE = 1e-3  # allows for a scene that was estimated again on another day
+if TYPE_CHECKING:  # the sampler imports with torch alone, and a scene needs more
+    from ..scene.shot import Shot
+
+SAME_IMAGE = 2 / 255
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +30,8 @@ class Take:
     path: Camera  # its shot's working camera
     delivered: range  # the frames of `path` between the lead-in and the padding
     model: Identity
+    vae_mark: Tensor | None = None  # its codec's `mark`. Like `content`, None in a version 1 take
+    content: Content | None = None  # of its scene
 
     def __post_init__(self) -> None:
         count, size = len(self.camera), self.camera.size
@@ -37,22 +43,44 @@ class Take:
             raise ValueError(f"A take of {count} latents needs a prompt for each chunk and a pose for each frame.")
         if not 0 <= self.delivered.start < self.delivered.stop <= len(self.path):
             raise ValueError(f"A take of {len(self.path)} frames cannot deliver {self.delivered}.")
+        if self.content:
+            require_shape("A take's thumbnails", self.content.thumbnails.shape, ("frames", *THUMBNAIL_SIZE, 3))
+            require_shape("A take's edited regions", self.content.edited.shape, self.content.thumbnails.shape[:3])
+
+    @property
+    def fingerprint(self) -> Fingerprint:
+        return Fingerprint(self.path, self.content)
 
     def lead_in_for(self, camera: Camera) -> int | None:
         """Its own, if `camera` starts where it did. A faster move later on would otherwise shorten the lead-in."""
-        return self.delivered.start if self.path[[self.delivered.start]].agrees(camera[:1], SAME_POSE) else None
+        return self.delivered.start if self.path[[self.delivered.start]].agrees(camera[:1], SAME_SAVED_POSE) else None
 
-    def require_model(self, model: Identity) -> None:
+    def require_model(self, model: Identity, vae_mark: Tensor | None = None) -> None:
+        """Its latents mean what they did only to the same networks. What either side does not know is let pass."""
         if not self.model.matches(model):
             differs = "other weights" if self.model.config == model.config else f"{self.model}; this one has {model}"
-            raise ValueError(f"The take was made with another model ({differs}). Load the model that made it.")
+            raise MismatchError(f"The take was made with another model ({differs}). Load the model that made it.")
+        if None not in (self.model.loras, model.loras) and self.model.loras != model.loras:
+            had = "other LoRAs, or other strengths" if self.model.loras else "no LoRA"
+            raise MismatchError(f"The take was made with {had}. Give the Sampler the model as it was then.")
+        if self.vae_mark is not None and vae_mark is not None and not same_weights(self.vae_mark, vae_mark):
+            raise MismatchError("The take was made with another VAE. Load the VAE that made it.")
 
-    def require_size(self, camera: Camera) -> None:
-        if self.path.size != camera.size:
-            raise ValueError(
-                f"The take was made at {self.path.size}, and this shot works at {camera.size}. "
+    def require_world_of(self, shot: "Shot") -> None:
+        """Raise unless it is a run in the same scene as `shot`, under any camera."""
+        self.require_start_in(shot)
+        require_match("The take", self.fingerprint, shot.fingerprint, "Share a take of this scene.", cameras=False)
+
+    def require_start_in(self, shot: "Shot") -> None:
+        """Raise unless it has the shot's size, and its first image is a frame of the shot's scene."""
+        if self.path.size != shot.working.size:
+            raise MismatchError(
+                f"The take was made at {self.path.size}, and this shot works at {shot.working.size}. "
                 "Connect the take to Set Up Shot too, so that the shot takes its size."
             )
+        first = self.path[:1].nearest_frames.clamp(0, len(shot.scene) - 1)
+        if (shot.scene.colours(first, self.path.size)[0] - self.image).abs().max() > SAME_IMAGE:
+            raise MismatchError("The take starts from another picture than this scene has. Use its clip and its edit.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,23 +102,17 @@ class Kept:
             return latent_of(lead_in + frames - 1) // CHUNK + 1
         return latent_of(lead_in + first_new) // CHUNK
 
-    def require_start_of(self, path: Camera, delivered: range, image: Tensor) -> None:
-        """Raise unless a shot with that working camera and first image begins as the take did."""
-        take = self.take
-        take.require_size(path)
-        if not (chunks := self.chunks(len(delivered))):
+    def require_start_of(self, shot: "Shot") -> None:
+        """Raise unless `shot` is the take's own for as long as it is kept."""
+        take, chunks = self.take, self.chunks(len(shot.camera))
+        if not chunks:
             return
-        if delivered.start != take.delivered.start:
-            raise ValueError(
+        take.require_start_in(shot)
+        if shot.lead_in != take.delivered.start:
+            raise MismatchError(
                 "The shot's lead-in differs from the take's. Start the camera where the take's did, "
                 "and connect the take to Set Up Shot too."
             )
-        if (image - take.image).abs().max() > 2 / 255:
-            raise ValueError("The take starts from another picture than this shot. Use its clip and its edit.")
-        shared = min(frame_count(chunks * CHUNK), delivered.stop, take.delivered.stop)
-        if (differing := torch.nonzero(~path[:shared].agrees(take.path[:shared], SAME_POSE))).numel():
-            frame = max(0, int(differing[0]) - delivered.start)
-            raise ValueError(
-                f"The camera differs from the take's at frame {frame}, which is to be kept. "
-                f"Redo from frame {frame}, or start the new move later."
-            )
+        frames = min(frame_count(chunks * CHUNK), shot.delivered.stop, take.delivered.stop)
+        remedy = "That frame is to be kept. Redo from frame {frame}, or make the change later."
+        require_match("The take", take.fingerprint, shot.fingerprint, remedy, frames=frames, lead_in=shot.lead_in)

@@ -14,10 +14,11 @@ from ..backbone.identity import Identity
 from ..camera.camera import Camera
 from ..camera.steps import CameraSteps
 from ..files import atomic_write
+from ..scene.fingerprint import Content
 from .take import Take
 
 KEY = "world_in_world_take"  # in the file's metadata: the settings, as JSON
-VERSION = 1
+VERSION = 2  # version 1 lacks what tells its scene, its VAE and its LoRAs, and is otherwise the same
 SUFFIX = ".take.safetensors"
 MAX_FILE_BYTES = 2**33
 
@@ -42,10 +43,14 @@ def save_take(take: Take, path: Path) -> None:
         "lead_in": take.delivered.start,
         "frames": len(take.delivered),
         "model": dataclasses.asdict(take.model.config),
+        "loras": take.model.loras,
     }
-    owned = {
-        name: tensor.float().cpu().clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()
-    }
+    tensors = {name: tensor.float() for name, tensor in tensors.items()}
+    if take.vae_mark is not None:
+        tensors["vae_mark"] = take.vae_mark
+    if take.content:
+        tensors |= {"thumbnails": take.content.thumbnails, "edited": take.content.edited}
+    owned = {name: tensor.cpu().clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()}
     with atomic_write(path) as partial:
         partial.write_bytes(safetensors.torch.save(owned, {KEY: json.dumps(settings)}))
 
@@ -57,8 +62,10 @@ def _read(path: Path) -> Take:
         if KEY not in (file.metadata() or {}):
             raise ValueError("it was not written by Save Take")
         settings, names = json.loads(file.metadata()[KEY]), file.keys()
-        if settings["version"] != VERSION:
-            raise ValueError(f"it has format version {settings['version']}, and this pack reads {VERSION}. Update it")
+        if settings["version"] not in (1, VERSION):
+            raise ValueError(
+                f"it has format version {settings['version']}, and this pack reads up to {VERSION}. Update it"
+            )
         tensors = {name: file.get_tensor(name).float().clone() for name in names}  # so that the file is let go
     rho, lead_in = float(settings["rho"]), settings["lead_in"]
     if not 0 <= rho < math.inf or not all(tensor.isfinite().all() for tensor in tensors.values()):
@@ -71,7 +78,9 @@ def _read(path: Path) -> Take:
         CameraSteps(tensors["steps"], tensors["step_intrinsics"], size, rho),
         Camera(tensors["c2w"], tensors["intrinsics"], size, tensors["time"]),
         range(lead_in, lead_in + settings["frames"]),
-        Identity(Config(**settings["model"]), tensors["model_mark"]),
+        Identity(Config(**settings["model"]), tensors["model_mark"], settings.get("loras")),
+        tensors.get("vae_mark"),
+        Content(tensors["thumbnails"].byte(), tensors["edited"].bool()) if "thumbnails" in tensors else None,
     )
 
 

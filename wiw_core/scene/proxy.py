@@ -1,6 +1,5 @@
 """A small copy of a shot, which the camera editor reprojects by itself."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,6 +7,7 @@ import torch
 from ..camera.camera import Camera
 from ..camera.moves import Rig
 from ..images import as_bytes, pick, within_area
+from ..progress import SILENT, Progress
 from .scene import Scene
 
 PROXY_PIXELS = 256 * 144
@@ -20,14 +20,14 @@ def proxy_frames(scene: Scene, camera: Camera) -> torch.Tensor:
     return shown[torch.linspace(0, len(shown) - 1, min(len(shown), MAX_PROXIES)).round().long()]
 
 
-def proxy_pixels(scene: Scene, frames: torch.Tensor, unit: float, check: Callable[[], None] = lambda: None) -> bytes:
+def proxy_pixels(scene: Scene, frames: torch.Tensor, unit: float, progress: Progress = SILENT) -> bytes:
     """All the inverse depths as little-endian 16-bit levels (65535 is unknown), then all the colours as RGB bytes."""
     size = within_area(scene.size, PROXY_PIXELS)
     depth = pick(scene.depth, size)[frames].float().cpu()
     levels = (LEVELS_A_UNIT * unit / depth).round().clamp(0, 65534).where(depth > 0, 65535)
     parts = [levels.numpy().astype("<u2").tobytes()]
     for some in frames.split(4):
-        check()
+        progress.check()
         parts.append(as_bytes(scene.pixels(some, size)).contiguous().numpy().tobytes())
     return b"".join(parts)
 

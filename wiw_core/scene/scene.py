@@ -1,18 +1,21 @@
 """The source clip with its depth and its camera."""
 
 import bisect
+import functools
 from dataclasses import dataclass, field
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ..camera.camera import Camera
 from ..checks import require_shape
 from ..grid import Size
-from ..images import as_float, dilate, pick, resize
+from ..images import as_bytes, as_float, dilate, pick, resize
 from ..media.frames import Frames
 from ..media.playback import Playback
 from .edit import Edit
+from .fingerprint import THUMBNAIL_SIZE, Content
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +54,27 @@ class Scene:
     def filmed(self) -> int:
         return len(self) - self.unfilmed
 
+    @functools.cached_property
+    def content(self) -> Content:
+        """What its fingerprint is made of. This reads every frame, once."""
+        frames = torch.arange(self.filmed)
+        thumbnails = as_bytes(self.pixels(frames, THUMBNAIL_SIZE))
+        edited = torch.zeros(thumbnails.shape[:3], dtype=torch.bool)
+        if self.edit:
+            edited = torch.cat(
+                [
+                    F.adaptive_max_pool2d(mask.float(), THUMBNAIL_SIZE) > 0
+                    for mask in self.edit.masks[: self.filmed].split(1)
+                ]
+            )
+        depth = pick(self.depth[: self.filmed], THUMBNAIL_SIZE).float().cpu().flatten(1)
+        return Content(
+            thumbnails, edited, depth.reciprocal().where(depth > 0, torch.nan).nanmedian(1).values.nan_to_num(0)
+        )
+
     def frames_shown(self, camera: Camera) -> Tensor:
         """The source frame nearest to each of `camera`'s times."""
-        frames = (camera.time + 0.5).floor().long()
+        frames = camera.nearest_frames
         if frames.min() < 0 or frames.max() >= len(self):
             raise ValueError(
                 f"The camera shows source frames {int(frames.min())} to {int(frames.max())}, "

@@ -1,8 +1,6 @@
 """A scene and a camera, fitted to the model once."""
 
-import itertools
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
@@ -15,6 +13,7 @@ from ..checks import require_shape
 from ..grid import FRAMES_PER_LATENT, TOKEN_PIXELS, WORKING_PIXELS, Size, frame_count, latent_count, latent_of
 from ..limits import require_within_limits
 from ..media.playback import Playback
+from .fingerprint import Fingerprint, require_match
 from .scene import Scene
 from .subject import near_depth
 
@@ -45,25 +44,18 @@ class Shot:
     def playback(self) -> Playback:
         return self.scene.playback.retimed(self.camera.time, len(self.scene))
 
-    def require_camera(self, camera: Camera, what: str) -> None:
-        """Raise unless `camera`, for which `what` was made, is this shot's working camera."""
-        if camera.size != self.working.size or not camera.matches(self.working):
-            raise ValueError(
-                f"{what} was made for another shot ({len(camera)} working frames at {camera.size}, where this one has "
-                f"{len(self.working)} at {self.working.size}, or another path). Connect the same Set Up Shot to both."
-            )
+    @property
+    def fingerprint(self) -> Fingerprint:
+        return Fingerprint(self.working, self.scene.content)
+
+    def require_own(self, name: str, made_for: Fingerprint) -> None:
+        """Raise unless the thing called `name` was made for this very shot."""
+        remedy = "Connect the same Set Up Shot to both."
+        require_match(name, made_for, self.fingerprint, remedy, lead_in=self.lead_in)
 
     def steps_of(self, camera: Camera) -> CameraSteps:
         """Another camera with a pose for each working frame, as the model is told it."""
         return _steps(camera, near_depth(self.scene))
-
-    def deliver(self, batches: Iterable[Tensor]) -> Tensor:
-        """The delivered frames [N, H, W, 3] from a stream of all the working ones. The padding is not waited for."""
-        frames = torch.empty(len(self.camera), *self.image.shape)
-        stream = (frame for batch in batches for frame in batch)
-        for index, frame in enumerate(itertools.islice(stream, self.delivered.start, self.delivered.stop)):
-            frames[index] = frame
-        return frames
 
 
 def working_size(size: Size, pixels: int = WORKING_PIXELS) -> Size:

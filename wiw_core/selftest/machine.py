@@ -16,7 +16,7 @@ from ..backbone.transformer import Transformer
 from ..camera.steps import camera_steps
 from ..evidence.blocks import Correspondences, Evidence, over_clip
 from ..fused import COMPILED_DEVICES
-from ..grid import CHUNK, LATENT_CHANNELS, TOKEN_PIXELS, frame_count, latent_shape
+from ..grid import CHUNK, CONDITION_CHANNELS, TOKEN_PIXELS, frame_count, latent_shape
 from ..images import as_float
 from ..media.video_reader import read_video
 from ..media.video_writer import write_video
@@ -88,7 +88,7 @@ def _tiny_rollout(device: torch.device, dtype: torch.dtype, placement: Placement
     tokens = latents, TINY_SIZE[1] // TOKEN_PIXELS, TINY_SIZE[0] // TOKEN_PIXELS
     seen, source, condition, text = (
         torch.randn(each, generator=generator)
-        for each in (shape, shape, (LATENT_CHANNELS + 4, *shape[1:]), (8, TINY.text_width))
+        for each in (shape, shape, (CONDITION_CHANNELS, *shape[1:]), (8, TINY.text_width))
     )
     steps = camera_steps(sample_camera()[: frame_count(latents)].resized(TINY_SIZE), latents)
     evidence = Evidence(seen, torch.randint(5, tokens, generator=generator) / 4, steps)

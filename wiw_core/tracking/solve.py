@@ -1,7 +1,7 @@
 """Solve the source camera from the pictures: with depth its whole path, and without, how it turns."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from ..grid import Size
 from ..images import dilate, pick, within_area
 from ..media.flow import grey
 from ..media.frames import Frames
+from ..progress import SILENT, Progress
 from .calibrate import Tracks, calibrate
 from .odometry import Odometry
 from .points import MIN_POINTS, Sightings, track
@@ -81,14 +82,13 @@ class Tracked(NamedTuple):
     cuts: tuple[int, ...]  # frames that share no points with the one before, and look unlike it too
 
 
-def track_clip(frames: Frames, mask: Tensor | None, advance: Callable[[], None] = lambda: None) -> Tracked:
+def track_clip(frames: Frames, mask: Tensor | None, progress: Progress = SILENT) -> Tracked:
     size = within_area((frames.shape[2], frames.shape[1]), TRACKING_PIXELS)
 
     thumbnails: list[np.ndarray] = []
 
     def images() -> Iterator[np.ndarray]:
-        for number in torch.arange(len(frames)).split(1):
-            advance()
+        for number in progress.track(torch.arange(len(frames)).split(1)):
             yield (image := grey(frames[number], size))
             thumbnails.append(cv2.resize(image, (16, 16), interpolation=cv2.INTER_AREA).astype(int))
 

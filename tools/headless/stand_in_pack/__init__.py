@@ -37,7 +37,7 @@ def _depth_model() -> dict[str, torch.Tensor]:
         cat_token=True,
         head_type="dualdpt",
         head_dim_in=768,
-        head_output_dim=2,
+        head_output_dim=4,
         head_features=16,
         head_out_channels=(16, 16, 16, 16),
         has_cam_dec=True,
@@ -73,7 +73,7 @@ def _save(folder: str, name: str, weights: dict[str, torch.Tensor]) -> None:
         file.write(safetensors.torch.save({name: tensor.half() for name, tensor in weights.items()}))
 
 
-_vae = comfy.ldm.wan.vae.WanVAE(dim=2, z_dim=16, temperal_downsample=[False, True, True])
+_vae = comfy.ldm.wan.vae.WanVAE(dim=4, z_dim=16, temperal_downsample=[False, True, True])
 _save("vae", "wan_2.1_vae.safetensors", _randomised(_vae))
 _save("geometry_estimation", "depth_anything_3_base.safetensors", _depth_model())
 _save("text_encoders", "umt5_xxl_fp8_e4m3fn_scaled.safetensors", {})

@@ -1,9 +1,10 @@
 """Posed bodies and Gaussian avatars from other programs."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
+from ...progress import SILENT, Progress
 from ...scene.scene import Scene
 from ..gaussians import Gaussians
 from ..people import Bodies
@@ -32,15 +33,15 @@ def read_body(
     scene: Scene,
     smplx_model: Path | None = None,
     use_camera: bool = True,
-    check: Callable[[], None] = lambda: None,
+    progress: Progress = SILENT,
 ) -> Bodies:
     """An animated glTF, sampled at `scene`'s frame times, or a folder of SMPL-X parameters with their model file."""
     with _reading(path, "a body"):
         if path.suffix.lower() in GLTF_SUFFIXES and path.is_file():
-            return read_gltf_body(path, scene, use_camera, check)
+            return read_gltf_body(path, scene, use_camera, progress)
         if not path.is_dir() and path.suffix.lower() != ".json":
             raise ValueError("it is neither glTF nor a folder of SMPL-X .json files")
-        return read_smplx(path, smplx_model, check)
+        return read_smplx(path, smplx_model, progress)
 
 
 def read_gaussians(path: Path) -> Gaussians:

@@ -1,7 +1,6 @@
 """Animated figures in glTF and GLB: skinned, morphed, or made of moving parts."""
 
 import itertools
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ from ...camera.formats.gltf import camera_at
 from ...camera.poses import transform
 from ...limits import MAX_FRAMES
 from ...media.gltf_scene import GltfScene, malformed
+from ...progress import Progress
 from ...scene.scene import Scene
 from ..people import Bodies, Person, require_small_enough
 from ..skin import Skin, texel_levels, texels
@@ -69,7 +69,7 @@ def _skinning(file: GltfScene, part: Part, count: int, seconds: np.ndarray) -> t
     return sparse.csr_array((weights.ravel(), (rows, joints.ravel())), (count, len(skin.joints))), matrices
 
 
-def _posed(file: GltfScene, part: Part, seconds: np.ndarray, check: Callable[[], None]) -> Tensor:
+def _posed(file: GltfScene, part: Part, seconds: np.ndarray, progress: Progress) -> Tensor:
     """[T, V, 3] in the file's world, with OpenCV axes."""
     node, targets = file.gltf.nodes[part.node], part.primitive.targets or []
     rest = file.array(part.primitive.attributes.POSITION)
@@ -81,7 +81,7 @@ def _posed(file: GltfScene, part: Part, seconds: np.ndarray, check: Callable[[],
     }
     vertices = torch.empty(len(seconds), len(rest), 3)
     for frame, joints in enumerate(matrices):
-        check()
+        progress.check()
         points = sum((amounts[frame, n] * shape for n, shape in shapes.items() if amounts[frame, n]), rest)
         blended = (weights @ joints[:, :3].reshape(-1, 12)).reshape(-1, 3, 4)
         vertices[frame] = torch.from_numpy(
@@ -98,9 +98,9 @@ def _faces(file: GltfScene, primitive: Any, count: int) -> Tensor:
 
 
 def _person(
-    file: GltfScene, parts: list[Part], seconds: np.ndarray, camera: Camera | None, check: Callable[[], None]
+    file: GltfScene, parts: list[Part], seconds: np.ndarray, camera: Camera | None, progress: Progress
 ) -> Person:
-    posed = [_posed(file, part, seconds, check) for part in parts]
+    posed = [_posed(file, part, seconds, progress) for part in parts]
     own = [_faces(file, part.primitive, each.shape[1]) for part, each in zip(parts, posed)]
     starts = itertools.accumulate((each.shape[1] for each in posed), initial=0)
     vertices, faces = torch.cat(posed, dim=1), torch.cat([each + start for each, start in zip(own, starts)])
@@ -115,7 +115,7 @@ def _person(
     return Person(faces, vertices, torch.ones(len(seconds), dtype=torch.bool), skin)
 
 
-def read_gltf_body(path: Path, scene: Scene, use_camera: bool, check: Callable[[], None]) -> Bodies:
+def read_gltf_body(path: Path, scene: Scene, use_camera: bool, progress: Progress) -> Bodies:
     """The first key is frame 0. With no camera to tell where each figure is in the picture, all are placed as one."""
     with malformed():
         file = GltfScene(path)
@@ -133,5 +133,5 @@ def read_gltf_body(path: Path, scene: Scene, use_camera: bool, check: Callable[[
         if len(cameras) > 1:
             raise ValueError("it has several cameras. Export only the clip's, or turn use_camera off")
         camera = camera_at(file, cameras[0], seconds, scene.size[0] / scene.size[1]).camera if cameras else None
-        people = [_person(file, each, seconds, camera, check) for each in (figures if camera else [parts])]
+        people = [_person(file, each, seconds, camera, progress) for each in (figures if camera else [parts])]
     return Bodies(people, camera, "pose held")

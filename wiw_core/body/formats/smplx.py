@@ -3,7 +3,6 @@
 import json
 import re
 import zipfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from torch import Tensor
 from ...camera.camera import Camera
 from ...checks import DAMAGED_ARRAY
 from ...limits import require_within_limits
+from ...progress import Progress
 from ..people import Bodies, from_detections, require_small_enough
 
 JOINTS = {
@@ -107,7 +107,7 @@ def _skinned(model: dict[str, Tensor], betas: Tensor, poses: Tensor) -> Tensor:
     return lbs(betas, poses, model["v_template"], shapes, bends, model["J_regressor"], parents, model["weights"])[0]
 
 
-def read_smplx(path: Path, model_file: Path | None, check: Callable[[], None]) -> Bodies:
+def read_smplx(path: Path, model_file: Path | None, progress: Progress) -> Bodies:
     """The person keeps one shape, the frames' median. LHM leaves out or zeroes a frame in which it lost them."""
     files = _numbered(path)
     require_within_limits(path.name, count := max(files) + 1, (1, 1))
@@ -121,7 +121,7 @@ def read_smplx(path: Path, model_file: Path | None, check: Callable[[], None]) -
     all_betas, poses, positions, lenses = (torch.stack(part) for part in list(zip(*frames.values()))[:4])
     betas, parts = all_betas.median(0).values, []
     for some, places in zip(poses.split(BATCH), positions.split(BATCH)):
-        check()
+        progress.check()
         parts += list(_skinned(model, betas, some) + places[:, None])
     rest = _skinned(model, betas, torch.zeros_like(poses[:1]))[0]
     nearest = torch.from_numpy(np.interp(range(count), list(frames), range(len(frames)))).round().long()
