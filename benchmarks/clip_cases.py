@@ -65,13 +65,13 @@ def room_clip(
             hits._replace(points=hits.points - (hits.shape == 1)[..., None] * torch.tensor(now[1].anchor))
         )
 
-    lens = torch.tensor([size[0] / 2, size[0] / 2, size[0] / 2, size[1] / 2]).expand(frames, 4)
-    source = Camera(torch.stack([path(frame / (frames - 1)) for frame in range(frames)]), lens, size)
-    traced = [trace(shapes(frame), source.c2w[frame], lens[0], size) for frame in range(frames)]
+    intrinsics = torch.tensor([size[0] / 2, size[0] / 2, size[0] / 2, size[1] / 2]).expand(frames, 4)
+    source = Camera(torch.stack([path(frame / (frames - 1)) for frame in range(frames)]), intrinsics, size)
+    traced = [trace(shapes(frame), source.c2w[frame], intrinsics[0], size) for frame in range(frames)]
     colours = torch.stack([paint(shapes(frame), hits) for frame, hits in enumerate(traced)])
     mask = torch.stack([hits.shape == 1 for hits in traced])
     scene = Scene(colours, torch.stack([hits.depth for hits in traced]), source, mask=mask)
-    return Clip(name, scene, Camera(source.c2w @ move, lens, size), shapes, lambda shape: shape == 1, paint)
+    return Clip(name, scene, Camera(source.c2w @ move, intrinsics, size), shapes, lambda shape: shape == 1, paint)
 
 
 def clips(size: tuple[int, int] = (832, 464)) -> Iterator[Clip]:

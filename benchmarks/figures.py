@@ -10,7 +10,7 @@ from tools.sample import courtyard
 from tools.sample.tracer import trace
 from wiw_core import Camera, Scene
 from wiw_core.body.people import Person
-from wiw_core.camera.camera import lens, lift, project
+from wiw_core.camera.camera import centred_intrinsics, lift, project
 from wiw_core.camera.poses import transform
 
 
@@ -53,7 +53,7 @@ def film(person: Person, camera: Camera) -> Scene:
 
 def as_detected(people: list[Person], camera: Camera, jitter: float = 0.02, seed: int = 0) -> dict[str, Any]:
     """MHR_POSE_DATA with a detector's faults: a guessed lens, its own scale, and a distance that jitters."""
-    generator, guessed = torch.Generator().manual_seed(seed), lens(camera.size, 47)
+    generator, guessed = torch.Generator().manual_seed(seed), centred_intrinsics(camera.size, 47)
     frames: list[list[dict[str, Any]]] = [[] for _ in range(len(camera))]
     for person in people:
         for frame in person.present.nonzero()[:, 0].tolist():

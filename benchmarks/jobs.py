@@ -5,7 +5,7 @@ from torch import Tensor
 
 from wiw_core import Camera
 from wiw_core.backbone.config import Config
-from wiw_core.camera.camera import lens
+from wiw_core.camera.camera import centred_intrinsics
 from wiw_core.camera.poses import from_rotvec, pose
 from wiw_core.camera.steps import camera_steps
 from wiw_core.evidence.blocks import Correspondences, Evidence, over_clip
@@ -36,7 +36,9 @@ def random_job(
 
     frames = frame_count(shape[1])
     walk = 0.01 * noise(2, frames, 3).cumsum(1).double()
-    steps = camera_steps(Camera(pose(from_rotvec(walk[0]), walk[1]), lens(size).expand(frames, 4), size), shape[1])
+    steps = camera_steps(
+        Camera(pose(from_rotvec(walk[0]), walk[1]), centred_intrinsics(size).expand(frames, 4), size), shape[1]
+    )
     evidence = [Evidence(noise(*shape), support(), steps) for _ in range(blocks)]
     links = None
     if cgar:

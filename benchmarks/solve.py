@@ -31,8 +31,8 @@ def read_rgbd(folder: Path) -> Scene:
     depth = read_depth(folder / "depth").values
     if any((folder / "depth").glob("*.png")):
         depth *= PNG_UNITS_PER_METRE / known["depth_units_per_metre"]
-    lens = torch.tensor([known[name] for name in ("fx", "fy", "cx", "cy")]).expand(len(depth), 4)
-    return Scene(footage.frames, depth, Camera(torch.tensor(known["c2w"]), lens, footage.size), footage.playback)
+    intrinsics = torch.tensor([known[name] for name in ("fx", "fy", "cx", "cy")]).expand(len(depth), 4)
+    return Scene(footage.frames, depth, Camera(torch.tensor(known["c2w"]), intrinsics, footage.size), footage.playback)
 
 
 def errors(found: Tensor, truth: Tensor) -> tuple[float, float]:
@@ -62,13 +62,13 @@ def chain(scene: Scene) -> Tensor:
     poses = [torch.eye(4).double()]
     for (first, first_codes), (second, second_codes), depth in zip(features, features[1:], scene.depth.numpy()):
         pairs = cv2.BFMatcher().knnMatch(first_codes, second_codes, 2)
-        places = np.array(
+        uv = np.array(
             [(first[a.queryIdx].pt, second[a.trainIdx].pt) for a, b in pairs if a.distance < 0.75 * b.distance]
         )
-        z = depth[places[:, 0, 1].round().astype(int), places[:, 0, 0].round().astype(int)]
-        places, z = places[(z > 0) & (z < 1e3)], z[(z > 0) & (z < 1e3)]
-        points = np.column_stack(((places[:, 0] - (cx, cy)) / (fx, fy), np.ones(len(z)))) * z[:, None]
-        _, turn, shift, _ = cv2.solvePnPRansac(points, places[:, 1].copy(), matrix, np.zeros(4), reprojectionError=2.0)
+        z = depth[uv[:, 0, 1].round().astype(int), uv[:, 0, 0].round().astype(int)]
+        uv, z = uv[(z > 0) & (z < 1e3)], z[(z > 0) & (z < 1e3)]
+        points = np.column_stack(((uv[:, 0] - (cx, cy)) / (fx, fy), np.ones(len(z)))) * z[:, None]
+        _, turn, shift, _ = cv2.solvePnPRansac(points, uv[:, 1].copy(), matrix, np.zeros(4), reprojectionError=2.0)
         poses.append(poses[-1] @ pose(from_rotvec(torch.from_numpy(turn.T)), torch.from_numpy(shift.T))[0].inverse())
     return torch.stack(poses)
 

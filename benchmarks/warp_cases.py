@@ -44,8 +44,8 @@ def soften(depth: Tensor, sigma: float = SOFT_SIGMA) -> Tensor:
     return 1 / torch.from_numpy(gaussian_filter((1 / depth).numpy(), sigma, mode="nearest", axes=(-2, -1)))
 
 
-def _camera(c2w: Tensor, lens: Sequence[float], size: tuple[int, int]) -> Camera:
-    return Camera(c2w.reshape(1, 4, 4), torch.tensor([lens]), size)
+def _camera(c2w: Tensor, intrinsics: Sequence[float], size: tuple[int, int]) -> Camera:
+    return Camera(c2w.reshape(1, 4, 4), torch.tensor([intrinsics]), size)
 
 
 def placed(position: Sequence[float] = (0, 0, 0), degrees: Sequence[float] = (0, 0, 0)) -> Tensor:
@@ -57,7 +57,7 @@ def orbited(degrees: float, distance: float) -> Tensor:
     return placed((-distance * math.sin(angle), 0, distance * (1 - math.cos(angle))), (0, degrees, 0))
 
 
-def _stereo(name: str, left: np.ndarray, right: np.ndarray, disparity: np.ndarray, lens: list[float]) -> Case:
+def _stereo(name: str, left: np.ndarray, right: np.ndarray, disparity: np.ndarray, intrinsics: list[float]) -> Case:
     """An unknown disparity takes the smaller of its nearest known neighbours in the row."""
     height, width = disparity.shape
     known, columns = np.isfinite(disparity) & (disparity > 0), np.arange(width)
@@ -69,9 +69,12 @@ def _stereo(name: str, left: np.ndarray, right: np.ndarray, disparity: np.ndarra
     for landing in (np.floor(columns - disparity), np.ceil(columns - disparity)):
         inside = landing >= 0
         visible[np.nonzero(inside)[0], landing[inside].astype(int)] = True
-    source, depth = _camera(torch.eye(4), lens, (width, height)), torch.from_numpy(lens[0] / disparity).float()
+    source, depth = (
+        _camera(torch.eye(4), intrinsics, (width, height)),
+        torch.from_numpy(intrinsics[0] / disparity).float(),
+    )
     scene = Scene(torch.from_numpy(left)[None] / 255, depth[None], source)
-    target = _camera(placed((1, 0, 0)), lens, source.size)
+    target = _camera(placed((1, 0, 0)), intrinsics, source.size)
     return Case(name, scene, target, torch.from_numpy(right) / 255, torch.from_numpy(visible[:, : right.shape[1]]))
 
 
@@ -112,8 +115,8 @@ def room_colours(hits: Hits) -> Tensor:
 
 def room(name: str, c2w: Tensor, shapes: list[Shape] | None = None, size: tuple[int, int] = (832, 464)) -> Case:
     """A ball, a box and a thin pole in a hall, with a 90° lens."""
-    shapes, lens = shapes or room_shapes(), [size[0] / 2, size[0] / 2, size[0] / 2, size[1] / 2]
-    source, target = (_camera(each, lens, size) for each in (torch.eye(4), c2w))
+    shapes, intrinsics = shapes or room_shapes(), [size[0] / 2, size[0] / 2, size[0] / 2, size[1] / 2]
+    source, target = (_camera(each, intrinsics, size) for each in (torch.eye(4), c2w))
     before, after = (trace(shapes, each.c2w[0], each.intrinsics[0], size) for each in (source, target))
     visible = is_seen(shapes, after, source.c2w[0], source.intrinsics[0], size)
     return Case(

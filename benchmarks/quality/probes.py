@@ -70,10 +70,12 @@ class TrueCameras:
 
     def run(self, scene: Scene, cameras: str) -> tuple[Scene, Camera]:
         given = json.loads(cameras)
-        lens = torch.tensor([given["fx"], given["fy"], given["cx"] + 0.5, given["cy"] + 0.5])  # OpenCV's pixel centres
+        intrinsics = torch.tensor(
+            [given["fx"], given["fy"], given["cx"] + 0.5, given["cy"] + 0.5]
+        )  # OpenCV's pixel centres
         first, second = (torch.tensor(given[name]) for name in ("c2w", "c2w_right"))
         source, target = (
-            Camera(between(first[0], each), lens.expand(len(each), 4), scene.size) for each in (first, second)
+            Camera(between(first[0], each), intrinsics.expand(len(each), 4), scene.size) for each in (first, second)
         )
         return dataclasses.replace(scene, camera=source, breaks=()), target
 

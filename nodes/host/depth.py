@@ -19,7 +19,7 @@ SKY_PROBABILITY = 0.5
 WINDOW_STEPS = 100  # of the progress bar, for each call of estimate_geometry
 
 
-def _lens(matrices: Tensor) -> Tensor:
+def _intrinsics(matrices: Tensor) -> Tensor:
     return matrices.float()[:, [0, 1, 0, 1], [0, 1, 2, 2]]
 
 
@@ -30,20 +30,20 @@ def read_geometry(geometry: dict[str, Any]) -> Geometry:
     depth = geometry["depth"].float().cpu()
     if "sky" in geometry:
         depth = depth.masked_fill(geometry["sky"].cpu() >= SKY_PROBABILITY, torch.inf)
-    depth, lenses = compact(depth, len(depth)), geometry.get("intrinsics")
-    if lenses is None or "extrinsics" not in geometry:  # MoGe's lenses are already shares of the frame
-        return Geometry(depth, None, None if lenses is None else _lens(lenses).cpu())
+    depth, matrices = compact(depth, len(depth)), geometry.get("intrinsics")
+    if matrices is None or "extrinsics" not in geometry:  # MoGe's lenses are already shares of the frame
+        return Geometry(depth, None, None if matrices is None else _intrinsics(matrices).cpu())
     # DA3's lenses are in pixels of its own working size, which only their centre gives away.
-    lens = _lens(lenses[0]).cpu()
-    if not lens[:, 2:].any():  # identity matrices, which the host gives when the network gave no camera
+    intrinsics = _intrinsics(matrices[0]).cpu()
+    if not intrinsics[:, 2:].any():  # identity matrices, which the host gives when the network gave no camera
         return Geometry(depth)
     w2c = F.pad(geometry["extrinsics"][0, :, :3].double().cpu(), (0, 0, 0, 1))
     w2c[:, 3, 3] = 1
-    if not (lens.isfinite().all() and (lens > 0).all() and w2c.isfinite().all()):
+    if not (intrinsics.isfinite().all() and (intrinsics > 0).all() and w2c.isfinite().all()):
         raise ValueError(
             "Depth Anything 3 found no usable camera. Try its fp32 weight type, or another range of frames."
         )
-    return Geometry(depth, w2c.inverse(), lens / (2 * lens[:, 2:]).repeat(1, 2))
+    return Geometry(depth, w2c.inverse(), intrinsics / (2 * intrinsics[:, 2:]).repeat(1, 2))
 
 
 def estimate_geometry(
@@ -58,5 +58,5 @@ def estimate_geometry(
     node = sys.modules["nodes"].NODE_CLASS_MAPPINGS["DA3Inference"]  # the host's nodes.py, not our package
     with sliced(model.model.diffusion_model, progress, WINDOW_STEPS / (1 if with_poses else len(shown))):
         found = read_geometry(node.execute(model, torch.cat(images), resolution, "upper_bound_resize", mode)[0])
-    c2w, lenses = (part if part is None else part[: len(frames)] for part in (found.c2w, found.intrinsics))
-    return Geometry(found.depth[: len(frames)], c2w, lenses)
+    c2w, intrinsics = (part if part is None else part[: len(frames)] for part in (found.c2w, found.intrinsics))
+    return Geometry(found.depth[: len(frames)], c2w, intrinsics)

@@ -52,13 +52,13 @@ def test_a_skinned_figure_is_posed_at_the_clips_times_in_its_world_or_its_camera
 
 def test_a_texture_reaches_the_skin(tmp_path):
     rest, png = RIG.vertices()[0], io.BytesIO()
-    places = ((rest - rest.amin(0)) / (rest.amax(0) - rest.amin(0)))[:, :2] * 0.9 + 0.05
+    uv = ((rest - rest.amin(0)) / (rest.amax(0) - rest.amin(0)))[:, :2] * 0.9 + 0.05
     ramp = np.stack(np.broadcast_arrays(np.arange(256), np.arange(256)[:, None], 70), -1).astype(np.uint8)
     Image.fromarray(ramp).save(png, "PNG")
-    person = read(tmp_path, figure_glb(RIG, 24, texture=(places.numpy() + 2, png.getvalue()))).people[0]
+    person = read(tmp_path, figure_glb(RIG, 24, texture=(uv.numpy() + 2, png.getvalue()))).people[0]
     face, weights = texels(person.skin.levels)
     torch.testing.assert_close(
-        person.skin.colours[:, :2], interpolate(places, person.faces[face], weights), atol=0.005, rtol=0
+        person.skin.colours[:, :2], interpolate(uv, person.faces[face], weights), atol=0.005, rtol=0
     )
 
 

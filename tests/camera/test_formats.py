@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from support.scenes import random_poses
 from wiw_core import Camera, read_camera
-from wiw_core.camera.camera import lens, project
+from wiw_core.camera.camera import centred_intrinsics, project
 from wiw_core.camera.formats.export import FORMATS, save_camera
 from wiw_core.camera.formats.solvers import from_viewer
 from wiw_core.camera.formats.text import ROTATION_ORDERS, chan_text
@@ -25,7 +25,11 @@ REUSING_A_FOLDER = settings(suppress_health_check=[HealthCheck.function_scoped_f
 def our_path():
     t = torch.linspace(0, 1, 12).double()[:, None]
     position = torch.tensor([0, -1.3, 0]) + t * torch.tensor([1.5, -0.4, 0.6])
-    return Camera(pose(from_rotvec(t * torch.tensor([-0.1, -0.4, 0.2])), position), lens(SIZE, 50).expand(12, 4), SIZE)
+    return Camera(
+        pose(from_rotvec(t * torch.tensor([-0.1, -0.4, 0.2])), position),
+        centred_intrinsics(SIZE, 50).expand(12, 4),
+        SIZE,
+    )
 
 
 def assert_same(found, expected, with_lens=True):
@@ -40,7 +44,7 @@ def assert_same(found, expected, with_lens=True):
 @given(st.sampled_from(FORMATS), st.sampled_from(ROTATION_ORDERS), st.integers(1, 9), st.integers(0, 999))
 def test_what_is_saved_reads_back_in_the_same_world(tmp_path_factory, kind, order, count, seed):
     zoom = torch.linspace(1, 2, count)[:, None] ** torch.tensor([1, 1, 0, 0])
-    camera = Camera(random_poses(count, seed, 2.0), lens(SIZE) * zoom, SIZE)
+    camera = Camera(random_poses(count, seed, 2.0), centred_intrinsics(SIZE) * zoom, SIZE)
     found = read_camera(save_camera(camera, tmp_path_factory.mktemp("ü") / "my cam", kind, 23.976, 1001, order), order)
     assert_same(found, camera)
     torch.testing.assert_close(found.c2w, camera.c2w, atol=1e-4, rtol=0)

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 from support.scenes import random_poses
 from wiw_core import Camera
-from wiw_core.camera.camera import lens, project, still_camera
+from wiw_core.camera.camera import centred_intrinsics, project, still_camera
 from wiw_core.camera.moves import EASINGS, Timing, move_camera
 from wiw_core.camera.poses import between, to_rotvec, transform
 
 SIZE, FRAMES = (160, 90), 21
-STILL = still_camera(FRAMES, lens(SIZE), SIZE)
+STILL = still_camera(FRAMES, centred_intrinsics(SIZE), SIZE)
 SUBJECT = torch.tensor([0.4, -0.2, 5.0]).expand(FRAMES, 3)
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from support.scenes import random_poses
 from wiw_core.camera.poses import between
-from wiw_core.depth.stitch import Geometry, steady_lens, stitch, windows
+from wiw_core.depth.stitch import Geometry, steady_intrinsics, stitch, windows
 
 
 @given(st.integers(1, 500), st.integers(4, 64))
@@ -36,6 +36,6 @@ def test_windows_in_their_own_scales_and_frames_join_into_the_true_clip(frames, 
 
 def test_a_noisy_fixed_lens_becomes_one_lens_and_a_zoom_stays_a_zoom():
     fixed = torch.tensor([1.0, 1.5, 0.5, 0.5]) * (1 + 0.02 * torch.randn(60, 1))
-    assert len(steady_lens(fixed).unique(dim=0)) == 1
+    assert len(steady_intrinsics(fixed).unique(dim=0)) == 1
     zooming = fixed * torch.linspace(1, 2, 60)[:, None]
-    assert (steady_lens(zooming)[:, 0] - torch.linspace(1, 2, 60)).abs().max() < 0.08
+    assert (steady_intrinsics(zooming)[:, 0] - torch.linspace(1, 2, 60)).abs().max() < 0.08

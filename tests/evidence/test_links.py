@@ -12,9 +12,9 @@ from wiw_core.scene.shot import set_up_shot
 @pytest.mark.parametrize("case", ["identity", "orbit", "lowconf", "pullback"])
 def test_links_match_the_authors(case):
     tensors, _ = golden.load("geometry_cgar_links", golden.OURS)
-    lens, size = tensors["K"].float().expand(4, 4), tuple(tensors["size_hw"].flip(0).tolist())
+    intrinsics, size = tensors["K"].float().expand(4, 4), tuple(tensors["size_hw"].flip(0).tolist())
     parts = zip(*(tensors[f"{case}.{name}"].split(4) for name in ("points", "conf", "c2w")))
-    links = torch.stack([link_latent(*part, (lens, lens), size)[0] for part in parts])
+    links = torch.stack([link_latent(*part, (intrinsics, intrinsics), size)[0] for part in parts])
     assert torch.equal(links, tensors[f"{case}.link"].long().flatten(1))
 
 

@@ -48,8 +48,12 @@ def test_a_draft_is_scored_against_the_true_second_view_with_vbench_and_vipe(hos
     write_depth(pair / "depth", scene.depth)
     encode(pair / "video.mp4", as_bytes(scene.frames), "-crf", "4")
     truth = probe(encode(pair / "video_right.mp4", as_bytes(true_view(right, source).frames), "-crf", "4")).frames / 255
-    lens = dict(zip(("fx", "fy", "cx", "cy"), (scene.camera.intrinsics[0] - torch.tensor([0, 0, 0.5, 0.5])).tolist()))
-    (pair / "cameras.json").write_text(json.dumps(lens | {"c2w": source.c2w.tolist(), "c2w_right": right.c2w.tolist()}))
+    intrinsics = dict(
+        zip(("fx", "fy", "cx", "cy"), (scene.camera.intrinsics[0] - torch.tensor([0, 0, 0.5, 0.5])).tolist())
+    )
+    (pair / "cameras.json").write_text(
+        json.dumps(intrinsics | {"c2w": source.c2w.tolist(), "c2w_right": right.c2w.tolist()})
+    )
     arguments = (pair.parent, "--draft", "--out", out, "--no-da3")
     found = row(quality(host, *arguments), "Here")
 

@@ -8,7 +8,7 @@ from benchmarks.jobs import random_job
 from wiw_core.backbone.checkpoint import random_model
 from wiw_core.backbone.config import Config
 from wiw_core.backbone.identity import identity_of
-from wiw_core.camera.camera import lens, still_camera
+from wiw_core.camera.camera import centred_intrinsics, still_camera
 from wiw_core.codec import Codec
 from wiw_core.grid import frame_count
 from wiw_core.sampling.rollout import rollout
@@ -32,7 +32,7 @@ def generate(job, condition, device="cpu", model=None, **options):
 
 def take_of(job, latents, shot=None):
     """Without `shot`, its path and first image are placeholders."""
-    path = shot.working if shot else still_camera(frame_count(len(job.camera)), lens(SIZE), SIZE)
+    path = shot.working if shot else still_camera(frame_count(len(job.camera)), centred_intrinsics(SIZE), SIZE)
     image, delivered = (shot.image, shot.delivered) if shot else (torch.rand(*SIZE[::-1], 3), range(len(path)))
     content = shot and shot.scene.content._replace(depth=None)
     return Take(latents, image, job.prompts, job.camera, path, delivered, identity_of(tiny_model()), None, content)

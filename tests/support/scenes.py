@@ -11,7 +11,7 @@ import torch
 
 from tools.sample import courtyard, tracer
 from wiw_core import Camera, Scene
-from wiw_core.camera.camera import lens, still_camera
+from wiw_core.camera.camera import centred_intrinsics, still_camera
 from wiw_core.camera.moves import Timing, move_camera
 from wiw_core.camera.poses import from_rotvec, pose
 from wiw_core.files import cache_folder
@@ -55,7 +55,7 @@ def true_view(camera, source):
 def wall(frames=1, size=(64, 48), depth=4.0):
     """A still camera facing a flat, smoothly coloured wall."""
     colours = torch.nn.functional.interpolate(torch.rand(frames, 3, 6, 8), size[::-1], mode="bilinear")
-    camera = still_camera(frames, lens(size), size)
+    camera = still_camera(frames, centred_intrinsics(size), size)
     return Scene(colours.permute(0, 2, 3, 1), torch.full((frames, *size[::-1]), depth), camera)
 
 

@@ -10,7 +10,7 @@ from benchmarks.solve import errors
 from benchmarks.stabilize import shake
 from support.scenes import film, random_poses
 from wiw_core import Camera, solve_camera, warp
-from wiw_core.camera.camera import lens, still_camera
+from wiw_core.camera.camera import centred_intrinsics, still_camera
 from wiw_core.camera.poses import between, from_rotvec, pose, to_rotvec
 from wiw_core.camera.smoothing import lock_off, smooth_camera
 from wiw_core.depth.stitch import Geometry
@@ -30,7 +30,7 @@ def filmed(travel=0.0, pan=0.0, shaky=0.0, close=0.0):
     jitter = shaky * torch.randn(FRAMES, 3, generator=torch.Generator().manual_seed(1))
     position = torch.tensor([-0.5, -1.2, close]) + travel * t * torch.tensor([1.0, -0.1, 0.4])
     c2w = pose(from_rotvec(t * torch.tensor([0, pan, 0]) + jitter), position)
-    return film(Camera(c2w, lens(SIZE, 64).expand(FRAMES, 4), SIZE, 2.0 * torch.arange(FRAMES)))
+    return film(Camera(c2w, centred_intrinsics(SIZE, 64).expand(FRAMES, 4), SIZE, 2.0 * torch.arange(FRAMES)))
 
 
 @pytest.mark.parametrize("close", [0.0, 2.6])
@@ -105,7 +105,7 @@ def test_stabilising_removes_shake_with_no_zoom_and_fills_the_borders():
 def test_smoothing_keeps_a_steady_move_whole_even_past_a_full_turn(count, speed, seed):
     t = torch.arange(count).double()[:, None]
     c2w = random_poses(1, seed) @ pose(from_rotvec(t * torch.tensor([0, speed, 0])), t * torch.tensor([0.01, 0, 0.02]))
-    steady = dataclasses.replace(still_camera(count, lens(SIZE), SIZE), c2w=c2w)
+    steady = dataclasses.replace(still_camera(count, centred_intrinsics(SIZE), SIZE), c2w=c2w)
     torch.testing.assert_close(smooth_camera(steady, 15).c2w, steady.c2w, atol=1e-4, rtol=0)
     locked = lock_off(steady)
     assert locked.locked and to_rotvec(between(locked.c2w[0], locked.c2w)).abs().max() < 1e-6

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from wiw_core import Camera, Scene
-from wiw_core.camera.camera import lens
+from wiw_core.camera.camera import centred_intrinsics
 from wiw_core.camera.poses import from_rotvec, pose
 from wiw_core.scene.sample import SIZE
 
@@ -138,7 +138,7 @@ def source_camera(frames: int = FRAMES, size: tuple[int, int] = SIZE) -> Camera:
     pan = from_rotvec(torch.stack((zero, 0.045 * seconds - 0.07, zero), dim=1))
     rotation = pan @ from_rotvec(torch.tensor([[-0.03, 0.0, 0.0]]))
     position = torch.stack((0.15 * seconds - 0.2, zero - 1.3, 0.08 * seconds), dim=1)
-    return Camera(pose(rotation, position), lens(size, 64).expand(frames, 4), size)
+    return Camera(pose(rotation, position), centred_intrinsics(size, 64).expand(frames, 4), size)
 
 
 def _sky(rays: Tensor) -> Tensor:

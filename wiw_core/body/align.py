@@ -36,7 +36,7 @@ def _depth_ratios(vertices: Tensor, faces: Tensor, scene: Scene, frame: int) -> 
     if (box := close_up(scene.camera[[frame]], vertices)) is None:
         return [torch.nan] * 3
     box = box.within(PROBE_PIXELS)
-    raster, depth = rasterise(vertices, faces, box.lens, box.size), box.read(scene.depth[frame].cpu())
+    raster, depth = rasterise(vertices, faces, box.intrinsics, box.size), box.read(scene.depth[frame].cpu())
     matched = raster.covered & (depth > 0) & depth.isfinite()
     masked = matched & (scene.mask is not None and box.read(scene.mask[frame].cpu()) > 0.5)
     ratios = depth * raster.inverse_depth
@@ -53,8 +53,8 @@ def _without_strays(sizes: Tensor, scene: Scene) -> Tensor:
     return sizes.where((sizes < usual * STRAY) & (sizes > usual / STRAY), torch.nan)
 
 
-def align(person: Person, lenses: Camera, scene: Scene, progress: Progress = SILENT) -> Person | None:
-    """`person` is in the axes of a camera with `lenses`. None if the scene has no depth where they are.
+def align(person: Person, body_camera: Camera, scene: Scene, progress: Progress = SILENT) -> Person | None:
+    """`person` is in the axes of `body_camera`. None if the scene has no depth where they are.
 
     Each frame gives a size and a place. The size is held nearly constant, and the place is smoothed along the line of
     sight only, so the body stays on its pixels.
@@ -62,7 +62,7 @@ def align(person: Person, lenses: Camera, scene: Scene, progress: Progress = SIL
     camera, count = scene.camera, len(person.present)
     vertices, measures = torch.empty_like(person.vertices), torch.full((count, 3), torch.nan)
     progress.start(count)
-    for frame, old in enumerate(lenses.resized(scene.size).intrinsics):
+    for frame, old in enumerate(body_camera.resized(scene.size).intrinsics):
         vertices[frame] = through_lens(person.vertices[frame], old, camera.intrinsics[frame])
         if person.present[frame]:
             measures[frame] = torch.tensor(_depth_ratios(vertices[frame], person.faces, scene, frame))

@@ -31,7 +31,7 @@ class CloseUp(NamedTuple):
         return slice(self.box[1], self.box[3]), slice(self.box[0], self.box[2])
 
     @property
-    def lens(self) -> Tensor:
+    def intrinsics(self) -> Tensor:
         zoom = torch.tensor(self.size * 2) / torch.tensor(self.box_size * 2)
         return (self.camera.intrinsics[0] - torch.tensor([0, 0, *self.box[:2]])) * zoom
 
@@ -50,7 +50,7 @@ class CloseUp(NamedTuple):
 
     def points(self, depth: Tensor) -> Tensor:
         """[h, w, 3] in the camera's axes, from a map of depth at this one's pixels."""
-        return lift(*pixel_centres(self.size, depth.device), depth, self.lens.to(depth))
+        return lift(*pixel_centres(self.size, depth.device), depth, self.intrinsics.to(depth))
 
 
 def close_up(camera: Camera, points: Tensor, margin: float = 0.02) -> CloseUp | None:

@@ -22,15 +22,15 @@ CLOTHES = 0.25  # of the body's extent: how far beyond it Gaussians are drawn
 def _mesh(person: Person, vertices: Tensor, box: CloseUp) -> tuple[Tensor, Tensor]:
     """Colour and support [h, w, 4], and inverse depth [h, w], which is negative off the body."""
     assert person.skin
-    raster, looks = rasterise(vertices, person.faces, box.lens, box.size), vertices.new_zeros(*box.size[::-1], 4)
-    looks[raster.covered] = person.skin.at(*corner_weights(vertices, person.faces, box.lens, raster))
+    raster, looks = rasterise(vertices, person.faces, box.intrinsics, box.size), vertices.new_zeros(*box.size[::-1], 4)
+    looks[raster.covered] = person.skin.at(*corner_weights(vertices, person.faces, box.intrinsics, raster))
     return looks, raster.inverse_depth
 
 
 def _gaussians(person: Person, vertices: Tensor, box: CloseUp) -> tuple[Tensor, Tensor]:
     assert person.gaussians
     rgb, opacity, depth = (
-        each[0] for each in splat(*person.gaussians.posed(vertices, person.faces), box.lens, box.size)
+        each[0] for each in splat(*person.gaussians.posed(vertices, person.faces), box.intrinsics, box.size)
     )
     solid = opacity >= 0.5
     return F.pad(rgb, (0, 1), value=1) * solid[..., None], torch.where(solid, 1 / depth, -1)

@@ -40,7 +40,7 @@ def _sharpness(colours: Tensor, box: CloseUp) -> float:
 
 def _visible(person: Person, others: Sequence[Person], scene: Scene, frame: int, box: CloseUp) -> Tensor:
     """[h, w]: the depth of the person where the clip surely shows them, and 0 elsewhere."""
-    raster = rasterise(in_camera(person.vertices[frame], box.camera), person.faces, box.lens, box.size)
+    raster = rasterise(in_camera(person.vertices[frame], box.camera), person.faces, box.intrinsics, box.size)
     own, depth, size = 1 / raster.inverse_depth, box.read(scene.depth[frame].cpu()), person.bulk
     shown = raster.covered & ((depth == 0) | ((depth - own).abs() < SCENE_DEPTH * size))
     if scene.mask is not None:  # a mask of this person knows thin limbs better than depth does
@@ -48,7 +48,7 @@ def _visible(person: Person, others: Sequence[Person], scene: Scene, frame: int,
         shown = masked if 2 * masked.sum() > shown.sum() else shown
     for other in others:
         if other.present[frame]:
-            theirs = rasterise(in_camera(other.vertices[frame], box.camera), other.faces, box.lens, box.size)
+            theirs = rasterise(in_camera(other.vertices[frame], box.camera), other.faces, box.intrinsics, box.size)
             shown &= dilate(theirs.inverse_depth[None], 1)[0] < raster.inverse_depth
     if scene.edit and frame:
         shown &= box.read(scene.edit.masks[frame].cpu()) < 0.5
@@ -63,21 +63,21 @@ def _observe(
     normals = F.normalize(face_normals(vertices, person.faces), dim=1, eps=1e-30)
     cosines = (normals * F.normalize(vertices[person.faces[:, 0]], dim=1)).sum(1).abs()[face]
     points = interpolate(vertices, corners, weights)
-    places = project(points, box.lens) / torch.tensor(box.size)
+    uv = project(points, box.intrinsics) / torch.tensor(box.size)
     # A pixel at an outline has the colours of both sides.
     inner = erode(depth[None], 1)[0] > (depth - SCENE_DEPTH * person.bulk).clamp(min=0)
-    u, v = places.T[:, None, None]
+    u, v = uv.T[:, None, None]
     nearest, clean = sample(torch.stack((depth, inner), -1)[None], u, v, "nearest")[0, 0].unbind(1)
-    tolerance = OWN_DEPTH * person.bulk + nearest / box.lens[0] / cosines.clamp(min=GRAZING)
-    inside = ((places > 0) & (places < 1)).all(1) & (nearest > 0) & (cosines > GRAZING)
+    tolerance = OWN_DEPTH * person.bulk + nearest / box.intrinsics[0] / cosines.clamp(min=GRAZING)
+    inside = ((uv > 0) & (uv < 1)).all(1) & (nearest > 0) & (cosines > GRAZING)
     seen = (inside & ((points[:, 2] - nearest).abs() < tolerance)).nonzero()[:, 0]
 
     beside = frame - 1 if frame else min(1, len(person.present) - 1)
-    moved = project(in_camera(person.vertices[beside], box.camera), box.lens) - project(vertices, box.lens)
+    moved = project(in_camera(person.vertices[beside], box.camera), box.intrinsics) - project(vertices, box.intrinsics)
     speed = interpolate(moved.norm(dim=1, keepdim=True).nan_to_num(0, 0), corners[seen], weights[seen])[:, 0]
     squareness = cosines[seen] * (0.1 + 0.9 * clean[seen])
-    detail = (box.lens[0] * person.bulk / points[seen, 2]) ** 2 / (1 + (speed / BLUR_PIXELS) ** 2)
-    return seen, places[seen], squareness, squareness**4 * detail
+    detail = (box.intrinsics[0] * person.bulk / points[seen, 2]) ** 2 / (1 + (speed / BLUR_PIXELS) ** 2)
+    return seen, uv[seen], squareness, squareness**4 * detail
 
 
 def _spread_over(
@@ -122,8 +122,8 @@ def paint(person: Person, others: Sequence[Person], scene: Scene, progress: Prog
             continue
         sharpness, frame, box, colours = max(tried, key=lambda each: each[:2])
         depth = _visible(person, others, scene, frame, box)
-        seen, places, squareness, quality = _observe(person, corners, face, weights, frame, box, depth)
-        found = F.pad(sample(colours[None], *places.T[:, None, None])[0, 0], (0, 1), value=1)
+        seen, uv, squareness, quality = _observe(person, corners, face, weights, frame, box, depth)
+        found = F.pad(sample(colours[None], *uv.T[:, None, None])[0, 0], (0, 1), value=1)
         sums[seen] += found * (quality.double() * (sharpness + 1e-3) ** 3)[:, None]
         best[seen] = best[seen].maximum(squareness)
     colours, trust = (sums[:, :3] / sums[:, 3:].clamp(min=1e-300)).float(), (best / (2 * GRAZING)).clamp(max=1)

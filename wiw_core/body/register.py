@@ -80,7 +80,7 @@ def _posed(person: Person, seen: Seen, linear: Tensor, place: Tensor) -> Tensor:
 
 def _shown(person: Person, seen: Seen, linear: Tensor, place: Tensor) -> Tensor:
     """Points, in the camera's axes, on as much of the body as the camera would see."""
-    raster = rasterise(_posed(person, seen, linear, place), person.faces, seen.box.lens, seen.box.size)
+    raster = rasterise(_posed(person, seen, linear, place), person.faces, seen.box.intrinsics, seen.box.size)
     shown = raster.covered & (seen.others < raster.inverse_depth * 1.1)
     return seen.box.points(1 / raster.inverse_depth)[shown] if shown.any() else in_camera(place[None], seen.box.camera)
 
@@ -103,7 +103,7 @@ def _centred(person: Person, seen: Seen, linear: Tensor) -> Tensor:
     place = wanted = _centre(seen, seen.points)
     for _ in range(8):  # more than two are needed only where the frame cuts the body
         place = place + (step := wanted - _centre(seen, _shown(person, seen, linear, place)))
-        if step.norm() < 0.25 * seen.middle / seen.box.lens[0]:
+        if step.norm() < 0.25 * seen.middle / seen.box.intrinsics[0]:
             break
     return place
 
@@ -127,7 +127,7 @@ def _colour_cost(person: Person, keys: list[Seen], fit: Fit, colours: list[Tenso
         return 0.0
     errors = []
     for seen, place, colour in zip(keys, fit.places, colours):
-        mesh = (_posed(person, seen, fit.linear, place), person.faces, seen.box.lens)
+        mesh = (_posed(person, seen, fit.linear, place), person.faces, seen.box.intrinsics)
         raster = rasterise(*mesh, seen.box.size)
         errors.append(person.skin.at(*corner_weights(*mesh, raster))[:, :3] - colour[raster.covered])
     return COLOUR_WEIGHT * float(torch.cat(errors).abs().mean().nan_to_num(1))

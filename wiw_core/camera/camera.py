@@ -89,7 +89,7 @@ class Camera:
         return torch.isclose(mine, theirs, atol=tolerance).all(1)
 
 
-def lens(size: Size, fov_x_degrees: float | None = None) -> Tensor:
+def centred_intrinsics(size: Size, fov_x_degrees: float | None = None) -> Tensor:
     """Centred intrinsics [4] with square pixels."""
     across, degrees = (size[0], fov_x_degrees) if fov_x_degrees else (max(size), DEFAULT_FOV_DEGREES)
     if not 0 < degrees < 180:

@@ -41,5 +41,8 @@ def smooth_camera(camera: Camera, frames: float) -> Camera:
 
 def lock_off(camera: Camera) -> Camera:
     """Hold the path's mean pose and lens, from which the clip covers the most."""
-    c2w, lens = mean_pose(camera.c2w).expand_as(camera.c2w), camera.intrinsics.mean(0).expand_as(camera.intrinsics)
-    return Camera(c2w, lens, camera.size, camera.time, locked=True)
+    c2w, intrinsics = (
+        mean_pose(camera.c2w).expand_as(camera.c2w),
+        camera.intrinsics.mean(0).expand_as(camera.intrinsics),
+    )
+    return Camera(c2w, intrinsics, camera.size, camera.time, locked=True)

@@ -53,7 +53,7 @@ def stitch(estimate: Callable[[range], Geometry], spans: list[range]) -> Geometr
     The scale comes from depth, never from the cameras' positions, which say nothing on a tripod.
     """
     total, done = spans[-1].stop, 0
-    c2w, lenses = torch.eye(4, dtype=torch.float64).repeat(total, 1, 1), torch.zeros(total, 4)
+    c2w, intrinsics = torch.eye(4, dtype=torch.float64).repeat(total, 1, 1), torch.zeros(total, 4)
     for span in spans:
         part = estimate(span)
         if not done:
@@ -76,15 +76,15 @@ def stitch(estimate: Callable[[range], Geometry], spans: list[range]) -> Geometr
                 poses = c2w[done - 1] @ between(poses[0], poses)
             c2w[new] = poses[shared:]
         if part.intrinsics is not None:
-            lenses[old] = lenses[old].lerp(part.intrinsics[:shared], fade[:, None])
-            lenses[new] = part.intrinsics[shared:]
+            intrinsics[old] = intrinsics[old].lerp(part.intrinsics[:shared], fade[:, None])
+            intrinsics[new] = part.intrinsics[shared:]
         done = span.stop
     return Geometry(
-        depth, None if part.c2w is None else between(c2w[0], c2w), None if part.intrinsics is None else lenses
+        depth, None if part.c2w is None else between(c2w[0], c2w), None if part.intrinsics is None else intrinsics
     )
 
 
-def steady_lens(intrinsics: Tensor) -> Tensor:
+def steady_intrinsics(intrinsics: Tensor) -> Tensor:
     """Per-frame lens estimates [T, 4] without their jitter: one lens for the clip, unless it clearly zooms."""
     around = (torch.arange(len(intrinsics))[:, None] + torch.arange(-7, 8)).clamp(0, len(intrinsics) - 1)
     smooth = intrinsics[around].median(1).values[around[:, 4:-4]].mean(1)

@@ -6,7 +6,7 @@ from torch import Tensor
 from ..camera.reprojection import pixel_index, transfer, transfer_matrix
 from ..depth.objects import grow_over_object
 from ..images import erode, pick, pixel_centres, sample, size_of
-from ..media.flow import Flow, places
+from ..media.flow import Flow, uv_grid
 from ..progress import Progress
 from ..scene.scene import Scene
 
@@ -36,7 +36,7 @@ def _unmoved(scene: Scene, first: Tensor, frame: int) -> Tensor:
 def follow_mask(scene: Scene, first: Tensor, progress: Progress) -> Tensor:
     """[T, h, w] from `first` [1, h, w]."""
     size = size_of(first)
-    flow, here = Flow(scene.frames, (size[0] // 2, size[1] // 2)), places(size)
+    flow, here = Flow(scene.frames, (size[0] // 2, size[1] // 2)), uv_grid(size)
 
     def grown(mask: Tensor, inverse_depth: Tensor) -> Tensor:
         coarse = (max(1, size[0] // 2), max(1, size[1] // 2))
@@ -69,7 +69,7 @@ def follow_mask(scene: Scene, first: Tensor, progress: Progress) -> Tensor:
 
 def placements(scene: Scene, masks: Tensor) -> Tensor:
     """[T, 3]: the centre of each mask as shares of the frame, and how large things there look against frame 0."""
-    here, found = places(size_of(masks)), [torch.tensor([0.5, 0.5, 1.0])]
+    here, found = uv_grid(size_of(masks)), [torch.tensor([0.5, 0.5, 1.0])]
     for frame, mask in enumerate(masks.split(1)):
         apparent = _inverse_depth(scene, frame, mask)[mask].nanmedian() * scene.camera.intrinsics[frame, 0]
         found.append(torch.cat((here[mask].mean(0), apparent[None])) if mask.any() else found[-1])

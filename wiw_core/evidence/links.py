@@ -46,7 +46,7 @@ def _across_time(
             present = transform(tracker.camera.c2w[shown[moment]], tracker.local(int(shown[moment])))
             points = transform(camera.c2w[moment].inverse(), torch.cat((world, present)))
             target = last_seen(points[None], camera.intrinsics[moment, None], camera.size, VISIBILITY_CELL)
-            yield run[step], seed, *vote(tracker.places, target[: len(world)], confidence, camera.size)
+            yield run[step], seed, *vote(tracker.uv, target[: len(world)], confidence, camera.size)
 
 
 def link_shot(shot: Shot, progress: Progress = SILENT) -> tuple[Tensor, Tensor]:

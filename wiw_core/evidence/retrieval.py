@@ -38,10 +38,12 @@ class Sight(NamedTuple):
 
 
 def _joined(sights: Sequence[Sight]) -> Sight:
-    c2w, lenses, time = (
+    c2w, intrinsics, time = (
         torch.cat([getattr(each.camera, name) for each in sights]) for name in ("c2w", "intrinsics", "time")
     )
-    return Sight(Camera(c2w, lenses, sights[0].camera.size, time), torch.cat([each.inverse_depth for each in sights]))
+    return Sight(
+        Camera(c2w, intrinsics, sights[0].camera.size, time), torch.cat([each.inverse_depth for each in sights])
+    )
 
 
 def _sight(scene: Scene, path: Camera, device: torch.device | None, progress: Progress) -> Sight:

@@ -31,7 +31,7 @@ class Tracker:
     def __init__(self, scene: Scene, size: Size) -> None:
         self.scene, self.size, self.camera = scene, size, scene.camera.resized(size)
         self.grid = (size[0] // SPACING, size[1] // SPACING)
-        self.places = torch.stack(torch.broadcast_tensors(*pixel_centres(self.grid)), dim=-1).flatten(0, 1) * SPACING
+        self.uv = torch.stack(torch.broadcast_tensors(*pixel_centres(self.grid)), dim=-1).flatten(0, 1) * SPACING
         self.flow = Flow(scene.frames, (size[0] // 2, size[1] // 2))
 
     def depth(self, frame: int) -> Tensor:
@@ -42,16 +42,16 @@ class Tracker:
         )
         return depth.where(depth > 0, torch.nan)
 
-    def _depth_at(self, frame: int, places: Tensor) -> Tensor:
+    def _depth_at(self, frame: int, uv: Tensor) -> Tensor:
         """Infinitely near outside the frame, where nothing can be seen."""
-        column, row = (places.nan_to_num(-1) / SPACING).floor().clamp(-1, 2**15).long().T
+        column, row = (uv.nan_to_num(-1) / SPACING).floor().clamp(-1, 2**15).long().T
         inside = (column >= 0) & (column < self.grid[0]) & (row >= 0) & (row < self.grid[1])
         return self.depth(frame)[(row * self.grid[0] + column) * inside].where(inside, 0)
 
-    def local(self, frame: int, places: Tensor | None = None) -> Tensor:
-        """The points that `frame` shows at `places`, by default the grid, in its own camera."""
-        depth = self.depth(frame) if places is None else self._depth_at(frame, places)
-        u, v = (self.places if places is None else places).T
+    def local(self, frame: int, uv: Tensor | None = None) -> Tensor:
+        """The points that `frame` shows at `uv`, by default the grid, in its own camera."""
+        depth = self.depth(frame) if uv is None else self._depth_at(frame, uv)
+        u, v = (self.uv if uv is None else uv).T
         return lift(u, v, depth, self.camera.intrinsics[frame])
 
     def _seen_from(self, frame: int, world: Tensor) -> tuple[Tensor, Tensor]:
@@ -61,12 +61,12 @@ class Tracker:
     def _step(self, first: int, second: int, world: Tensor) -> Tensor:
         """How points that `first` shows move by `second`, [P, 3]; NaN where flow and its way back disagree."""
 
-        def flow_at(a: int, b: int, places: Tensor) -> Tensor:
+        def flow_at(a: int, b: int, uv: Tensor) -> Tensor:
             pixels = torch.tensor(self.size)
-            return self.flow(a, b, (places.nan_to_num(0) / pixels)[None, None])[0, 0] * pixels
+            return self.flow(a, b, (uv.nan_to_num(0) / pixels)[None, None])[0, 0] * pixels
 
-        places = self._seen_from(first, world)[0]
-        there = places + (forward := flow_at(first, second, places))
+        uv = self._seen_from(first, world)[0]
+        there = uv + (forward := flow_at(first, second, uv))
         found = self.local(second, there)
         followed = ((forward + flow_at(second, first, there)).norm(dim=1) < ROUND_TRIP) & (found[:, 2] > 0)
         if_still, depth = self._seen_from(second, world)
@@ -93,6 +93,6 @@ class Tracker:
                 speed = speed.where(lost[:, None], step / (second - first))
                 world = world + speed * (second - first)
                 confidence = confidence * torch.where(lost, torch.where(speed.any(1), FADE_MOVING, FADE_STILL), 1)
-            places, depth = self._seen_from(second, world)
-            hidden = depth > HIDDEN * self._depth_at(second, places)
+            uv, depth = self._seen_from(second, world)
+            hidden = depth > HIDDEN * self._depth_at(second, uv)
             yield Carried(number, world.where(hidden[:, None], torch.nan), confidence)

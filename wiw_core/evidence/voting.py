@@ -58,7 +58,12 @@ def vote(source: Tensor, target: Tensor, weights: Tensor, size: Size) -> tuple[T
 
 
 def link_latent(
-    points: Tensor, confidence: Tensor, c2w: Tensor, lenses: tuple[Tensor, Tensor], size: Size, cell: int = TOKEN_PIXELS
+    points: Tensor,
+    confidence: Tensor,
+    c2w: Tensor,
+    intrinsics: tuple[Tensor, Tensor],
+    size: Size,
+    cell: int = TOKEN_PIXELS,
 ) -> tuple[Tensor, Tensor]:
     """The authors' links within one latent, as `vote` gives them. They test visibility in cells of a whole token.
 
@@ -67,6 +72,6 @@ def link_latent(
     """
     if confidence.min() < MIN_CONFIDENCE:
         points = torch.full_like(points, torch.nan)
-    source = last_seen(points, lenses[0], size, cell)
-    target = last_seen(transform(c2w.double().inverse(), points), lenses[1], size, cell)
+    source = last_seen(points, intrinsics[0], size, cell)
+    target = last_seen(transform(c2w.double().inverse(), points), intrinsics[1], size, cell)
     return vote(source, target, torch.ones(len(source)), size)

@@ -17,7 +17,7 @@ def grey(frame: Tensor, size: Size) -> np.ndarray:
     return cv2.cvtColor(as_bytes(resize(frame.cpu(), size))[0].contiguous().numpy(), cv2.COLOR_RGB2GRAY)
 
 
-def places(size: Size, device: torch.device | str = "cpu") -> Tensor:
+def uv_grid(size: Size, device: torch.device | str = "cpu") -> Tensor:
     """Every pixel's centre [1, H, W, 2], as shares of the width and height."""
     u, v = pixel_centres(size, device)
     return torch.stack(torch.broadcast_tensors(u / size[0], v / size[1]), dim=-1)[None]

@@ -13,18 +13,18 @@ FAINTEST = 1 / 255  # of a Gaussian's opacity at its rim
 NEAREST = 3  # times its own size: a Gaussian nearer than this is touching the lens
 
 
-def splat(centres: Tensor, axes: Tensor, colours: Tensor, lens: Tensor, size: Size) -> Picture:
+def splat(centres: Tensor, axes: Tensor, colours: Tensor, intrinsics: Tensor, size: Size) -> Picture:
     """One frame, whose support is its opacity.
 
     `centres` [G, 3] and `axes` [G, 3, 3], whose columns are standard deviations, are in the camera's axes.
     `colours` [G, 4] ends with the opacity.
     """
-    lens, (width, height) = lens.to(centres), size
+    intrinsics, (width, height) = intrinsics.to(centres), size
     kept = ((centres[:, 2] > NEAREST * axes.flatten(1).norm(dim=1)) & (colours[:, 3] > FAINTEST)).nonzero()[:, 0]
     kept = kept[centres[kept, 2].argsort(stable=True)]
     centres, axes, colours = centres[kept], axes[kept], colours[kept]
-    depth, (u, v) = centres[:, 2:], project(centres, lens).unbind(1)
-    across, down = (lens[i] / depth * (axes[:, i] - centres[:, i, None] / depth * axes[:, 2]) for i in (0, 1))
+    depth, (u, v) = centres[:, 2:], project(centres, intrinsics).unbind(1)
+    across, down = (intrinsics[i] / depth * (axes[:, i] - centres[:, i, None] / depth * axes[:, 2]) for i in (0, 1))
     uu, uv, vv = across.square().sum(1) + PIXEL_VARIANCE, (across * down).sum(1), down.square().sum(1) + PIXEL_VARIANCE
     # The filter spreads a Gaussian smaller than a pixel, which must not thicken the outline.
     peak = (

@@ -22,10 +22,10 @@ class Raster(NamedTuple):
         return self.face != NOTHING
 
 
-def _in_pixels(vertices: Tensor, lens: Tensor) -> Tensor:
+def _in_pixels(vertices: Tensor, intrinsics: Tensor) -> Tensor:
     """(u z, v z, z) in fp64, with pixel centres at whole numbers."""
-    points, lens = vertices.double(), lens.to(vertices.device, torch.float64)
-    return torch.cat((points[:, :2] * lens[:2] + points[:, 2:] * (lens[2:] - 0.5), points[:, 2:]), dim=1)
+    points, intrinsics = vertices.double(), intrinsics.to(vertices.device, torch.float64)
+    return torch.cat((points[:, :2] * intrinsics[:2] + points[:, 2:] * (intrinsics[2:] - 0.5), points[:, 2:]), dim=1)
 
 
 def _edges(corners: Tensor) -> Tensor:
@@ -43,13 +43,13 @@ def _spans(edges: Tensor, row: Tensor, width: int) -> tuple[Tensor, Tensor]:
     return first, ((last - first + 1).clamp_(min=0) * ((slope != 0) | (level >= 0)).all(1)).int()
 
 
-def rasterise(vertices: Tensor, faces: Tensor, lens: Tensor, size: Size) -> Raster:
+def rasterise(vertices: Tensor, faces: Tensor, intrinsics: Tensor, size: Size) -> Raster:
     """The nearest face at each pixel's centre, from either side. `vertices` [V, 3] are in the camera's axes."""
-    (width, height), points = size, _in_pixels(vertices, lens)
+    (width, height), points = size, _in_pixels(vertices, intrinsics)
     ahead, bounds = points[:, 2] > 0, points.new_tensor([width - 1, height - 1])
-    places, whole = (points[:, :2] / points[:, 2:])[faces], ahead[faces].all(1, keepdim=True)
-    low = places.amin(1).where(whole, 0).sub_(1e-9).ceil_().clamp_(min=0)
-    high = places.amax(1).where(whole, bounds).add_(1e-9).floor_().minimum(bounds)
+    uv, whole = (points[:, :2] / points[:, 2:])[faces], ahead[faces].all(1, keepdim=True)
+    low = uv.amin(1).where(whole, 0).sub_(1e-9).ceil_().clamp_(min=0)
+    high = uv.amax(1).where(whole, bounds).add_(1e-9).floor_().minimum(bounds)
     drawn = ((low <= high).all(1) & ahead[faces].any(1)).nonzero()[:, 0]
     edges = _edges(points[faces[drawn]])
     heights = ((high - low + 1)[drawn, 1] * edges.flatten(1).sum(1).isfinite()).int()
@@ -75,12 +75,12 @@ def rasterise(vertices: Tensor, faces: Tensor, lens: Tensor, size: Size) -> Rast
     return Raster(*(maps[0] for maps in buffer.result()))
 
 
-def corner_weights(vertices: Tensor, faces: Tensor, lens: Tensor, raster: Raster) -> tuple[Tensor, Tensor]:
+def corner_weights(vertices: Tensor, faces: Tensor, intrinsics: Tensor, raster: Raster) -> tuple[Tensor, Tensor]:
     """For each covered pixel in reading order: its face [P], and the weights [P, 3] of that face's corners."""
     row, column = raster.covered.nonzero().unbind(1)
     face = raster.face[row, column].long()
     seen = torch.zeros(len(faces), dtype=torch.bool, device=face.device).index_fill_(0, face, True)
-    edges = _edges(_in_pixels(vertices, lens)[faces[seen]]).index_select(0, (seen.cumsum(0) - 1)[face])
+    edges = _edges(_in_pixels(vertices, intrinsics)[faces[seen]]).index_select(0, (seen.cumsum(0) - 1)[face])
     weights = (edges[..., 0] * column[:, None]).addcmul_(edges[..., 1], row[:, None]).add_(edges[..., 2])
     weights = weights.float().clamp_(min=1e-20)
     return face, weights.div_(weights.sum(1, keepdim=True))

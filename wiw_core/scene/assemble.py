@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from ..camera.camera import Camera, lens, still_camera
+from ..camera.camera import Camera, centred_intrinsics, still_camera
 from ..camera.poses import between
 from ..depth.maps import require_fit
-from ..depth.stitch import Geometry, steady_lens
+from ..depth.stitch import Geometry, steady_intrinsics
 from ..media.video_reader import Footage
 from ..tracking.solve import Tracked, is_still, solve, track_clip
 from .scene import Scene
@@ -29,9 +29,9 @@ def assemble_scene(
         require_fit("The depth", geometry.depth, frames, size)
     clip = clip or track_clip(footage.frames, mask)
     if fov_x_degrees:
-        intrinsics = lens(size, fov_x_degrees).expand(frames, 4)
+        intrinsics = centred_intrinsics(size, fov_x_degrees).expand(frames, 4)
     elif geometry and geometry.intrinsics is not None:
-        intrinsics = steady_lens(geometry.intrinsics) * torch.tensor(size * 2)
+        intrinsics = steady_intrinsics(geometry.intrinsics) * torch.tensor(size * 2)
 
     if geometry and geometry.c2w is not None and intrinsics is not None:
         # A network's poses jitter even on a tripod, and the model would take that for a move.

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..camera.camera import Camera
-from ..camera.formats.track import Track
+from ..camera.formats.track import CameraTrack
 from ..camera.poses import between
 from .scene import Scene
 from .subject import find_subject
@@ -19,7 +19,7 @@ ORIGINS, LENGTHS = get_args(Origin), get_args(Length)
 FARTHEST = 20  # times the subject's distance; a path that goes farther is in other units
 
 
-def _to_length(track: Track, base: Camera, length: Length) -> Camera:
+def _to_length(track: CameraTrack, base: Camera, length: Length) -> Camera:
     """The track at each of `base`'s frames, with its lens on `base`'s pixels."""
     if length == "one pose a frame" and len(track.camera) not in (1, len(base)):
         raise ValueError(
@@ -32,14 +32,14 @@ def _to_length(track: Track, base: Camera, length: Length) -> Camera:
         else np.interp(wanted, track.stamps, range(len(track.stamps)))
     )
     camera = track.camera.at(torch.from_numpy(places))
-    lenses = camera.resized(base.size).intrinsics
-    if track.lens == "none":
-        lenses = base.intrinsics
-    elif track.lens == "vertical":
-        lenses[:, 0] = lenses[:, 1]
-    elif abs(float((lenses[0, 0] / lenses[0, 1]).log())) > 0.05:  # made for another shape: keep its width
-        lenses[:, 1] = lenses[:, 0]
-    return Camera(camera.c2w, lenses, base.size, base.time)
+    intrinsics = camera.resized(base.size).intrinsics
+    if track.stored_intrinsics == "none":
+        intrinsics = base.intrinsics
+    elif track.stored_intrinsics == "vertical":
+        intrinsics[:, 0] = intrinsics[:, 1]
+    elif abs(float((intrinsics[0, 0] / intrinsics[0, 1]).log())) > 0.05:  # made for another shape: keep its width
+        intrinsics[:, 1] = intrinsics[:, 0]
+    return Camera(camera.c2w, intrinsics, base.size, base.time)
 
 
 def _scaled(c2w: Tensor, factor: float) -> Tensor:
@@ -53,7 +53,7 @@ def _subject_depth(scene: Scene) -> float:
 
 
 def as_target(
-    track: Track,
+    track: CameraTrack,
     scene: Scene,
     base: Camera | None = None,
     origin: Origin = "start at the source camera",
@@ -82,7 +82,7 @@ def as_target(
 
 
 def as_source(
-    track: Track, scene: Scene, length: Length = "stretch to the clip", subject_distance: float = 0.0
+    track: CameraTrack, scene: Scene, length: Length = "stretch to the clip", subject_distance: float = 0.0
 ) -> Scene:
     """`scene` with `track` as the camera that filmed it, in the file's world.
 

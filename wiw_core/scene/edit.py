@@ -8,7 +8,7 @@ from torch import Tensor
 from ..checks import require_shape
 from ..grid import Size
 from ..images import dilate, pick, resize, sample, size_of
-from ..media.flow import places
+from ..media.flow import uv_grid
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class Edit:
     def carried(self, maps: Tensor, frames: Tensor, size: Size) -> Tensor:
         """Maps [1, H, W, C] of the first frame, moved and scaled to where the edit is in those frames."""
         now = self.places[frames].to(maps.device)[:, None, None]
-        origin = self.places[0, :2].to(maps.device) + (places(size, maps.device) - now[..., :2]) / now[..., 2:]
+        origin = self.places[0, :2].to(maps.device) + (uv_grid(size, maps.device) - now[..., :2]) / now[..., 2:]
         return sample(maps.expand(len(frames), -1, -1, -1), origin[..., 0], origin[..., 1])
 
     def painted(self, colours: Tensor, frames: Tensor) -> Tensor:

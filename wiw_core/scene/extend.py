@@ -6,7 +6,7 @@ import math
 import torch
 from torch import Tensor
 
-from ..camera.camera import Camera, lens, still_camera
+from ..camera.camera import Camera, centred_intrinsics, still_camera
 from ..depth.maps import compact
 from ..images import size_of
 from ..limits import require_within_limits
@@ -57,5 +57,5 @@ def extend(scene: Scene, camera: Camera, extra_frames: int) -> tuple[Scene, Came
 def image_scene(image: Tensor, frames: int, playback: Playback, fov_x_degrees: float | None = None) -> Scene:
     """A picture [1, H, W, 3] to explore from, as a flat card one unit away. That gives camera moves their scale."""
     size = size_of(image)
-    card = Scene(image, torch.ones(1, 9, 9), still_camera(1, lens(size, fov_x_degrees), size), playback)
+    card = Scene(image, torch.ones(1, 9, 9), still_camera(1, centred_intrinsics(size, fov_x_degrees), size), playback)
     return extend_scene(card, frames)

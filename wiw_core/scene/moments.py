@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..grid import Size
 from ..images import sample, size_of, within_area
-from ..media.flow import Flow, places
+from ..media.flow import Flow, uv_grid
 from .scene import Scene
 
 FLOW_PIXELS = 640 * 360
@@ -25,7 +25,7 @@ class Moments:
         other, fraction = near + (1 if time > near else -1), abs(time - near)
 
         def moved(maps: Tensor, mode: str) -> Tensor:
-            here = places(size_of(maps), self.device)
+            here = uv_grid(size_of(maps), self.device)
             origin = here - fraction * self._flow(near, other, here)
             origin = here - fraction * self._flow(near, other, origin)
             return sample(maps, origin[..., 0], origin[..., 1], mode)

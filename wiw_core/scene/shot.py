@@ -73,8 +73,8 @@ def _picture_motion(first: Camera, second: Camera, near: float) -> Tensor:
     """Roughly how many pixels the picture moves between the poses, [N, 3]: by turning, travelling and the lens."""
     step, focal = between(first.c2w, second.c2w), second.intrinsics[:, 0]
     change = (second.intrinsics - first.intrinsics).abs()
-    lens = (change[:, :2] / second.intrinsics[:, :2] * max(second.size) / 2 + change[:, 2:]).amax(1)
-    return torch.stack((to_rotvec(step).norm(dim=1) * focal, step[:, :3, 3].norm(dim=1) / near * focal, lens), dim=1)
+    zoom = (change[:, :2] / second.intrinsics[:, :2] * max(second.size) / 2 + change[:, 2:]).amax(1)
+    return torch.stack((to_rotvec(step).norm(dim=1) * focal, step[:, :3, 3].norm(dim=1) / near * focal, zoom), dim=1)
 
 
 def _lead_in_length(source: Camera, camera: Camera, near: float) -> int:

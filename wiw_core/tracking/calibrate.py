@@ -21,34 +21,34 @@ class Tracks:
 
     sightings: list[Sightings]
     inverse_depth: list[np.ndarray]
-    lenses: np.ndarray  # [T, 4]
+    intrinsics: np.ndarray  # [T, 4]
     height: int
 
     def frame(self, number: int, readout: float, zoom: float) -> Frame:
         """On the plane z = 1, as if every row had been exposed at the same moment."""
-        ids, places = self.sightings[number]
+        ids, uv = self.sightings[number]
         if readout:
-            places = places - readout * (places[:, 1:] / self.height - 0.5) * self._speed(number)
+            uv = uv - readout * (uv[:, 1:] / self.height - 0.5) * self._speed(number)
         return Frame(
-            ids, (places - self.lenses[number, 2:]) / (self.lenses[number, :2] * zoom), self.inverse_depth[number]
+            ids, (uv - self.intrinsics[number, 2:]) / (self.intrinsics[number, :2] * zoom), self.inverse_depth[number]
         )
 
     def _speed(self, number: int) -> np.ndarray:
         """The picture's motion at each point, in pixels a frame: an affine fit to the steps before and after."""
-        ids, places = self.sightings[number]
-        design, fits = np.column_stack((places, np.ones(len(ids)))), []
+        ids, uv = self.sightings[number]
+        design, fits = np.column_stack((uv, np.ones(len(ids)))), []
         for side in (-1, 1):
             if 0 <= number + side < len(self.sightings):
                 other = self.sightings[number + side]
                 _, here, there = np.intersect1d(ids, other.ids, assume_unique=True, return_indices=True)
                 if len(here) >= MIN_POINTS:
-                    steps, kept = side * (other.places[there] - places[here]), np.ones(len(here), bool)
+                    steps, kept = side * (other.uv[there] - uv[here]), np.ones(len(here), bool)
                     for _ in range(3):
                         fit = np.linalg.lstsq(design[here][kept], steps[kept], rcond=None)[0]
                         misses = np.linalg.norm(design[here] @ fit - steps, axis=1)
                         kept = misses <= 2 * np.median(misses)
                     fits.append(fit)
-        return design @ np.mean(fits, axis=0) if fits else np.zeros_like(places)
+        return design @ np.mean(fits, axis=0) if fits else np.zeros_like(uv)
 
     def pairs(self) -> list[tuple[int, int]]:
         """Frames spread over the clip, each with the latest one that still shares a third of its points."""
@@ -79,22 +79,22 @@ def _pair_errors(tracks: Tracks, pairs: list[tuple[int, int]], guess: Calibratio
         parts.append(
             (
                 np.full(len(kept), number),
-                first.places[here],
+                first.uv[here],
                 first.inverse_depth[here],
-                second.places[there],
+                second.uv[there],
                 second.inverse_depth[there],
             )
         )
-    frame, places, inverse_depth, later_places, later_inverse_depth = (np.concatenate(each) for each in zip(*parts))
-    rays = np.column_stack((places, np.ones(len(places))))
+    frame, uv, inverse_depth, later_uv, later_inverse_depth = (np.concatenate(each) for each in zip(*parts))
+    rays = np.column_stack((uv, np.ones(len(uv))))
     length = np.linalg.norm(rays, axis=1)
     points, path = Points(np.zeros_like(rays), rays / length[:, None], inverse_depth / length), Path.still(len(pairs))
     seen = Observations(
         frame,
         np.arange(len(frame)),
-        later_places,
+        later_uv,
         later_inverse_depth,
-        tracks.lenses[0, 0] * guess.zoom,
+        tracks.intrinsics[0, 0] * guess.zoom,
         guess.depth_weight,
     )
     for scale in (64.0, 16.0, 4.0, 2.0, 1.0, 1.0):
@@ -102,11 +102,11 @@ def _pair_errors(tracks: Tracks, pairs: list[tuple[int, int]], guess: Calibratio
     return residuals(path, points, seen)[0]
 
 
-def calibrate(tracks: Tracks, lens_is_known: bool) -> Calibration:
+def calibrate(tracks: Tracks, focal_is_known: bool) -> Calibration:
     best, pairs = Calibration(), tracks.pairs()
     if not pairs or sum(int((~np.isnan(tracks.inverse_depth[first])).sum()) for first, _ in pairs) < 4 * MIN_POINTS:
         return best
-    for name, values in (("readout", READOUTS), ("zoom", ZOOMS[: 1 if lens_is_known else None])):
+    for name, values in (("readout", READOUTS), ("zoom", ZOOMS[: 1 if focal_is_known else None])):
         guesses = [dataclasses.replace(best, **{name: value}) for value in values]
         errors = [_pair_errors(tracks, pairs, guess) for guess in guesses]
         costs = np.array([np.log1p(np.square(each[:, :2]).sum(1)).mean() for each in errors])

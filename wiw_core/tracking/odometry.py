@@ -18,7 +18,7 @@ class Frame:
     """Sightings on the plane z = 1, with their inverse depth: 0 for sky or no depth at all, and NaN for a hole."""
 
     ids: np.ndarray
-    places: np.ndarray
+    uv: np.ndarray
     inverse_depth: np.ndarray
 
 
@@ -28,13 +28,13 @@ class Odometry:
         self.frames, self.weights = frames, (focal, depth_weight)
         self.path = Path.still(count)
         self.points = Points(np.zeros((total, 3)), np.zeros((total, 3)), np.full(total, np.nan))
-        self.doubt = np.zeros(total)  # how far, in pixels, each point has strayed from where a still one would be
+        self.residual = np.zeros(total)  # how far, in pixels, each point has strayed from where a still one would be
         self.breaks: list[int] = []
 
     def _anchor(self, number: int, chosen: np.ndarray) -> None:
         """Place the chosen points where this frame sees them."""
         frame = self.frames[number]
-        ids, rays = frame.ids[chosen], np.column_stack((frame.places[chosen], np.ones(chosen.sum())))
+        ids, rays = frame.ids[chosen], np.column_stack((frame.uv[chosen], np.ones(chosen.sum())))
         length = np.linalg.norm(rays, axis=1)
         self.points.origin[ids] = self.path.position[number]
         self.points.ray[ids] = rays / length[:, None] @ self.path.rotation[number].T
@@ -45,13 +45,13 @@ class Odometry:
     ) -> tuple[np.ndarray, Points, Observations]:
         frames = self.frames[numbers.start : numbers.stop]
         which = np.repeat(np.arange(len(frames)), [len(frame.ids) for frame in frames])
-        ids, places, inverse_depth = (
-            np.concatenate(parts) for parts in zip(*((f.ids, f.places, f.inverse_depth) for f in frames))
+        ids, uv, inverse_depth = (
+            np.concatenate(parts) for parts in zip(*((f.ids, f.uv, f.inverse_depth) for f in frames))
         )
         kept = ~np.isnan(self.points.inverse_depth[ids]) & (True if usable is None else usable[ids])
         used, point = np.unique(ids[kept], return_inverse=True)
         points = Points(self.points.origin[used], self.points.ray[used], self.points.inverse_depth[used])
-        return used, points, Observations(which[kept], point, places[kept], inverse_depth[kept], *self.weights)
+        return used, points, Observations(which[kept], point, uv[kept], inverse_depth[kept], *self.weights)
 
     def _hold(self, number: int) -> None:
         for values in (self.path.rotation, self.path.position, self.path.log_scale):
@@ -65,29 +65,29 @@ class Odometry:
         if len(ids) < MIN_POINTS:
             return False
         # Points that have kept still so far choose the pose, so a subject that fills the frame cannot take over.
-        calm = self.doubt < max(AGREES, np.quantile(self.doubt[ids], 0.4) + 1e-9)
+        calm = self.residual < max(AGREES, np.quantile(self.residual[ids], 0.4) + 1e-9)
         _, trusted, sightings = self._observations(here, calm)
         for scale in (64.0, 16.0, 6.0, 3.0, 1.5, 1.0, 0.7):
             adjust(path[number : number + 1], trusted, sightings, 0, 1, move_points=False, scale=scale)
         errors = np.linalg.norm(residuals(path[number : number + 1], points, seen)[0][:, :2], axis=1)
-        close = (errors < LOST + self.doubt[ids]).sum()
+        close = (errors < LOST + self.residual[ids]).sum()
         if not close >= max(MIN_POINTS, 0.25 * len(ids), 0.04 * len(self.frames[number - 1].ids)):
             return False
-        self.doubt[ids] = errors
+        self.residual[ids] = errors
         return True
 
-    def _spread_doubt(self, number: int, new: np.ndarray) -> None:
+    def _spread_residual(self, number: int, new: np.ndarray) -> None:
         """A new point among moving ones is probably on the same thing."""
         frame = self.frames[number]
         old = ~new & ~np.isnan(self.points.inverse_depth[frame.ids])
         if new.any() and old.sum() >= 3:
-            distances = np.square(frame.places[new, None] - frame.places[old]).sum(-1)
+            distances = np.square(frame.uv[new, None] - frame.uv[old]).sum(-1)
             nearest = np.argpartition(distances, 2, axis=1)[:, :3]
-            self.doubt[frame.ids[new]] = np.median(self.doubt[frame.ids[old]][nearest], axis=1)
+            self.residual[frame.ids[new]] = np.median(self.residual[frame.ids[old]][nearest], axis=1)
 
     def _refine(self, start: int, settled: int, stop: int) -> None:
         first = max(start, settled - LOOK_BACK)
-        ids, points, seen = self._observations(range(first, stop), self.doubt < 2 * LOST)
+        ids, points, seen = self._observations(range(first, stop), self.residual < 2 * LOST)
         if stop > settled and len(ids):
             adjust(self.path[first:stop], points, seen, settled - first, iterations=3)
             self.points.ray[ids], self.points.inverse_depth[ids] = points.ray, points.inverse_depth
@@ -99,9 +99,9 @@ class Odometry:
                 self._refine(start, max(start + 1, number - STRIDE), number)
                 self._hold(number)
                 self.breaks.append(start := number)
-                self.points.inverse_depth[frame.ids], self.doubt[frame.ids] = np.nan, 0
+                self.points.inverse_depth[frame.ids], self.residual[frame.ids] = np.nan, 0
             elif (number - start) % (STRIDE // 2) == STRIDE // 2 - 1 or number == len(self.frames) - 1:
                 self._refine(start, max(start + 1, number + 1 - STRIDE), number + 1)
             new = np.isnan(self.points.inverse_depth[frame.ids]) & ~np.isnan(frame.inverse_depth)
-            self._spread_doubt(number, new)
+            self._spread_residual(number, new)
             self._anchor(number, new)

@@ -18,7 +18,7 @@ class Sightings(NamedTuple):
     """The points seen in one frame."""
 
     ids: np.ndarray  # [P], ascending
-    places: np.ndarray  # [P, 2], with pixel centres at +0.5
+    uv: np.ndarray  # [P, 2], with pixel centres at +0.5
 
 
 def follow(before: np.ndarray, after: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -39,8 +39,8 @@ def _rough_alignment(before: np.ndarray, after: np.ndarray) -> np.ndarray | None
     matches = [(first[a.queryIdx].pt, second[a.trainIdx].pt) for a, b in pairs if a.distance < 0.8 * b.distance]
     if len(matches) < MIN_POINTS:
         return None
-    places = np.array(matches, np.float32)
-    homography, inliers = cv2.findHomography(places[:, 0], places[:, 1], cv2.RANSAC, 12.0)
+    uv = np.array(matches, np.float32)
+    homography, inliers = cv2.findHomography(uv[:, 0], uv[:, 1], cv2.RANSAC, 12.0)
     return homography if homography is not None and inliers.sum() >= MIN_POINTS else None
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..camera.camera import Camera, lens, still_camera
+from ..camera.camera import Camera, centred_intrinsics, still_camera
 from ..camera.poses import pose
 from ..checks import require_shape
 from ..grid import Size
@@ -49,10 +49,10 @@ class Solution:
     breaks: tuple[int, ...]  # frames at which tracking was lost
 
 
-def _inverse_depth_at(depth: Tensor, places: np.ndarray, size: Size) -> np.ndarray:
+def _inverse_depth_at(depth: Tensor, uv: np.ndarray, size: Size) -> np.ndarray:
     """Inverse depth at places in a frame of `size`. It is NaN near an edge, where a corner belongs to neither side."""
     height, width = depth.shape
-    x, y = torch.from_numpy(places * (width / size[0], height / size[1])).long().T
+    x, y = torch.from_numpy(uv * (width / size[0], height / size[1])).long().T
     offsets = torch.tensor([-1, 0, 1]) * max(1, round(2 * width / size[0]))
     rows, columns = (y[:, None] + offsets).clamp(0, height - 1), (x[:, None] + offsets).clamp(0, width - 1)
     around = depth.cpu()[rows[:, :, None], columns[:, None]].flatten(1).double()
@@ -65,12 +65,12 @@ def _inverse_depth_at(depth: Tensor, places: np.ndarray, size: Size) -> np.ndarr
 def is_still(tracks: list[Sightings]) -> bool:
     """Whether, in every frame, a good share of the points is where it was when first seen, long enough ago."""
     first: dict[int, tuple[np.ndarray, int]] = {}
-    for number, (ids, places) in enumerate(tracks):
-        born = [first.setdefault(each, (place, number)) for each, place in zip(ids.tolist(), places)]
+    for number, (ids, uv) in enumerate(tracks):
+        born = [first.setdefault(each, (place, number)) for each, place in zip(ids.tolist(), uv)]
         old = np.array([birth <= number // 2 for _, birth in born], bool)
         if old.sum() < MIN_POINTS:
             return False
-        drift = np.linalg.norm(places - np.array([place for place, _ in born]), axis=1)[old]
+        drift = np.linalg.norm(uv - np.array([place for place, _ in born]), axis=1)[old]
         if np.quantile(drift, 0.4) > STILL:
             return False
     return True
@@ -114,18 +114,18 @@ def solve(
     count, full = len(frames), (frames.shape[2], frames.shape[1])
     if depth is not None:
         require_shape("The depth", depth.shape, (count, "H", "W"))
-    given = lens(full) if intrinsics is None else torch.as_tensor(intrinsics)
+    given = centred_intrinsics(full) if intrinsics is None else torch.as_tensor(intrinsics)
     camera = still_camera(count, given, full)
     tracks, size, _ = clip or track_clip(frames, None)
-    lenses = camera.resized(size).intrinsics.double().numpy()
+    at_size = camera.resized(size).intrinsics.double().numpy()
     inverse_depth = [
-        np.zeros(len(each.ids)) if depth is None else _inverse_depth_at(depth[number], each.places, size)
+        np.zeros(len(each.ids)) if depth is None else _inverse_depth_at(depth[number], each.uv, size)
         for number, each in enumerate(tracks)
     ]
-    tracked = Tracks(tracks, inverse_depth, lenses, size[1])
-    found = calibrate(tracked, lens_is_known=intrinsics is not None)
+    tracked = Tracks(tracks, inverse_depth, at_size, size[1])
+    found = calibrate(tracked, focal_is_known=intrinsics is not None)
     on_plane = [tracked.frame(number, found.readout, found.zoom) for number in range(count)]
-    odometry = Odometry(on_plane, float(lenses[0, 0]) * found.zoom, found.depth_weight)
+    odometry = Odometry(on_plane, float(at_size[0, 0]) * found.zoom, found.depth_weight)
     odometry.solve()
     path = odometry.path
     # Keep the depth's own unit on average, and leave steady depth as it is.
@@ -138,7 +138,7 @@ def solve(
     if is_still(tracks):
         return Solution(camera, torch.from_numpy(scales).float(), ())
     near = np.quantile(np.nan_to_num(np.concatenate([np.zeros(1), *inverse_depth])), 0.9)
-    travels = np.linalg.norm(path.position - path.position.mean(0), axis=1).max() * near * lenses[0, 0] > STILL
+    travels = np.linalg.norm(path.position - path.position.mean(0), axis=1).max() * near * at_size[0, 0] > STILL
     c2w = pose(torch.from_numpy(path.rotation), torch.from_numpy(path.position * np.exp(-mean) * travels))
     return Solution(
         Camera(c2w, camera.intrinsics * torch.tensor([found.zoom, found.zoom, 1, 1]), full),

@@ -28,12 +28,12 @@ def empty_scene():
 
 
 def seen(scene, camera):
-    places = []
+    uv = []
     for frame in range(1, 13):
         scene.frame_set(frame)
         x, y, _ = world_to_camera_view(scene, camera, POINT)
-        places.append([round(x, 6), round(1 - y, 6)])
-    return places
+        uv.append([round(x, 6), round(1 - y, 6)])
+    return uv
 
 
 scene = empty_scene()

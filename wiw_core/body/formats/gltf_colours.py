@@ -65,12 +65,12 @@ def base_colours(file: GltfScene, primitive: Any, corners: Tensor, weights: Tens
         colours = colours * attribute("COLOR_0")[:, :3]
     if surface and (use := surface.baseColorTexture):
         texture, moved = file.gltf.textures[use.index], (use.extensions or {}).get("KHR_texture_transform", {})
-        places = torch.view_as_complex(
+        uv = torch.view_as_complex(
             attribute(f"TEXCOORD_{use.texCoord or 0}") * torch.tensor(moved.get("scale", [1, 1]))
         )
-        places = places * np.exp(-1j * moved.get("rotation", 0)) + complex(*moved.get("offset", [0, 0]))
+        uv = uv * np.exp(-1j * moved.get("rotation", 0)) + complex(*moved.get("offset", [0, 0]))
         wrapping = None if texture.sampler is None else file.gltf.samplers[texture.sampler]
-        u, v = _wrapped(places.real, wrapping and wrapping.wrapS), _wrapped(places.imag, wrapping and wrapping.wrapT)
+        u, v = _wrapped(uv.real, wrapping and wrapping.wrapS), _wrapped(uv.imag, wrapping and wrapping.wrapT)
         source = (texture.extensions or {}).get("EXT_texture_webp", {}).get("source", texture.source)
         colours = colours * _to_linear(sample(_picture(file, source)[None], u[None, None], v[None, None])[0, 0])
     return _to_srgb(colours.nan_to_num(0).clamp(0, 1))

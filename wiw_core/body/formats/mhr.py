@@ -60,6 +60,6 @@ def read_mhr(data: Mapping[str, Any]) -> Bodies:
     require_small_enough(len(faces), crowd * len(next(filter(None, frames))[0]), len(frames))
     known = [frame for frame, people in enumerate(found) if people]
     focal = np.interp(range(len(found)), known, [float(_tensor(found[frame][0][1]).mean()) for frame in known])
-    lenses = torch.tensor([[each, each, width / 2, height / 2] for each in focal.tolist()])
-    camera = Camera(torch.eye(4).expand(len(frames), 4, 4), lenses, (width, height))
+    intrinsics = torch.tensor([[each, each, width / 2, height / 2] for each in focal.tolist()])
+    camera = Camera(torch.eye(4).expand(len(frames), 4, 4), intrinsics, (width, height))
     return Bodies([from_detections(faces, track, len(frames)) for track in _tracks(frames)], camera)

@@ -35,7 +35,7 @@ class Frame(NamedTuple):
     betas: Tensor
     pose: Tensor  # [165]
     position: Tensor
-    lens: Tensor  # of the picture without LHM's padding
+    intrinsics: Tensor  # of the picture without LHM's padding
     size: tuple[int, int]
 
 
@@ -54,8 +54,10 @@ def _read_frame(path: Path) -> Frame:
         width, height = inner.round().int().tolist()
     except (ValueError, TypeError, RuntimeError, OSError, ArithmeticError) as error:
         raise ValueError(f"{path.name} is not a frame of SMPL-X parameters: {error}") from error
-    lens = torch.cat((values["focal"], values["princpt"] - (values["img_size_wh"] - inner) / 2))
-    return Frame(values["betas"], torch.cat([values[name] for name in JOINTS]), values["trans"], lens, (width, height))
+    intrinsics = torch.cat((values["focal"], values["princpt"] - (values["img_size_wh"] - inner) / 2))
+    return Frame(
+        values["betas"], torch.cat([values[name] for name in JOINTS]), values["trans"], intrinsics, (width, height)
+    )
 
 
 def _numbered(path: Path) -> dict[int, Path]:
@@ -118,12 +120,12 @@ def read_smplx(path: Path, model_file: Path | None, progress: Progress) -> Bodie
         raise ValueError("SMPL-X parameters need their model. Put SMPLX_NEUTRAL.npz in models/smplx, and choose it")
     model = _read_model(model_file)
     require_small_enough(len(model["f"]), len(model["v_template"]), count)
-    all_betas, poses, positions, lenses = (torch.stack(part) for part in list(zip(*frames.values()))[:4])
+    all_betas, poses, positions, intrinsics = (torch.stack(part) for part in list(zip(*frames.values()))[:4])
     betas, parts = all_betas.median(0).values, []
     for some, places in zip(poses.split(BATCH), positions.split(BATCH)):
         progress.check()
         parts += list(_skinned(model, betas, some) + places[:, None])
     rest = _skinned(model, betas, torch.zeros_like(poses[:1]))[0]
     nearest = torch.from_numpy(np.interp(range(count), list(frames), range(len(frames)))).round().long()
-    camera = Camera(torch.eye(4).expand(count, 4, 4), lenses[nearest], next(iter(frames.values())).size)
+    camera = Camera(torch.eye(4).expand(count, 4, 4), intrinsics[nearest], next(iter(frames.values())).size)
     return Bodies([from_detections(model["f"].long(), dict(zip(frames, parts)), count, rest)], camera, "person gone")

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from ..camera import Camera
 from . import arrays, gltf, solvers, text
-from .track import Track
+from .track import CameraTrack
 
 SUFFIXES = (".chan", ".glb", ".gltf", ".json", ".npy", ".npz", ".txt", ".csv", ".tum")
 MAX_FILE_BYTES = 2**29
 
 
-def read_track(path: Path | str, rotation_order: str = text.BLENDER_ORDER, name: str = "") -> Track:
+def read_track(path: Path | str, rotation_order: str = text.BLENDER_ORDER, name: str = "") -> CameraTrack:
     """`rotation_order` is for .chan files, and `name` picks one camera from a file that has several."""
     path = Path(path)
     if path.is_dir():

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...checks import DAMAGED_ARRAY
 from ..camera import Camera
-from .track import Track, make_track
+from .track import CameraTrack, make_track
 
 LINGBOT_SIZE = (832, 480)  # its lenses are stated for this size, whatever the picture's
 POSE_NAMES = ("cam_c2w", "c2w", "poses")
@@ -26,15 +26,15 @@ def _load(path: Path) -> dict[str, np.ndarray]:
         raise ValueError(f"{path.name} is not a plain array of numbers under {MAX_ARRAY_BYTES >> 20} MiB") from error
 
 
-def read_arrays(path: Path) -> Track:
+def read_arrays(path: Path) -> CameraTrack:
     arrays = _load(path)
     if (poses := next((arrays[name] for name in POSE_NAMES if name in arrays), None)) is None:
         raise ValueError(f"it has no array called {' or '.join(POSE_NAMES)}")
-    if (lenses := arrays.get("intrinsics")) is not None:
-        if lenses.shape[-1:] != (4,) or not lenses.size or not np.isfinite(lenses).all():
+    if (intrinsics := arrays.get("intrinsics")) is not None:
+        if intrinsics.shape[-1:] != (4,) or not intrinsics.size or not np.isfinite(intrinsics).all():
             raise ValueError("its intrinsics are not rows of fx fy cx cy")
-        centre = lenses.reshape(-1, 4)[0, 2:]
-        return make_track(poses, lenses, (round(2 * centre[0]), round(2 * centre[1])))
+        centre = intrinsics.reshape(-1, 4)[0, 2:]
+        return make_track(poses, intrinsics, (round(2 * centre[0]), round(2 * centre[1])))
     beside = path.with_name("intrinsics.npy")
     return make_track(
         poses, _load(beside)["poses"] if path.suffix == ".npy" and beside.is_file() else None, LINGBOT_SIZE

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from ...libraries import format_library
 from ...media.gltf_scene import POINTER, GltfScene, malformed
 from ..camera import Camera
-from .track import NOMINAL_SIZE, Track, flipped, make_track, vertical_degrees, vertical_lens
+from .track import NOMINAL_SIZE, CameraTrack, flipped, make_track, vertical_degrees, vertical_intrinsics
 
 PROPERTIES = ("translation", "rotation", "scale")
 
@@ -17,7 +17,7 @@ def _zoom_pointer(camera: int) -> str:
     return f"/cameras/{camera}/perspective/yfov"
 
 
-def camera_at(scene: GltfScene, node: int, times: np.ndarray, aspect: float = 16 / 9) -> Track:
+def camera_at(scene: GltfScene, node: int, times: np.ndarray, aspect: float = 16 / 9) -> CameraTrack:
     """`aspect` serves if the file states none."""
     camera = scene.gltf.nodes[node].camera
     if (optics := scene.gltf.cameras[camera].perspective) is None:
@@ -26,10 +26,10 @@ def camera_at(scene: GltfScene, node: int, times: np.ndarray, aspect: float = 16
     c2w[:, :3, :3] /= np.linalg.norm(c2w[:, :3, :3], axis=1, keepdims=True)  # a scaled parent does not scale the view
     size = (round(NOMINAL_SIZE[1] * (optics.aspectRatio or aspect)), NOMINAL_SIZE[1])
     degrees = np.degrees(scene.animated((None, _zoom_pointer(camera)), times, [optics.yfov])[:, 0])
-    return make_track(flipped(c2w), vertical_lens(degrees, size), size, times, vertical=True)
+    return make_track(flipped(c2w), vertical_intrinsics(degrees, size), size, times, vertical=True)
 
 
-def read_gltf(path: Path, name: str) -> Track:
+def read_gltf(path: Path, name: str) -> CameraTrack:
     with malformed():
         scene = GltfScene(path)
         nodes = scene.gltf.nodes

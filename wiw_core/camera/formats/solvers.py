@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ..poses import aimed
-from .track import NOMINAL_SIZE, Track, flipped, make_track, matrices, natural_order, vertical_lens
+from .track import NOMINAL_SIZE, CameraTrack, flipped, make_track, matrices, natural_order, vertical_intrinsics
 
 
 def _from_opengl(rows: list[Any]) -> np.ndarray:
@@ -17,31 +17,31 @@ def _from_opengl(rows: list[Any]) -> np.ndarray:
     return flipped(matrices(poses[:, :3, :3], poses[:, :3, 3]))
 
 
-def _transforms(data: dict[str, Any]) -> Track:
+def _transforms(data: dict[str, Any]) -> CameraTrack:
     """Each frame may override the lens at the top."""
     frames = [data | frame for frame in sorted(data["frames"], key=lambda f: natural_order(f.get("file_path", "")))]
     c2w = _from_opengl([frame["transform_matrix"] for frame in frames])
     size = (int(frames[0].get("w", 800)), int(frames[0].get("h", 800)))
     if "fl_x" not in frames[0] and "camera_angle_x" not in frames[0]:
         return make_track(c2w, None, size)
-    lenses = []
+    intrinsics = []
     for frame in frames:
         width, height = frame.get("w", size[0]), frame.get("h", size[1])
         fx = frame.get("fl_x") or width / 2 / math.tan(frame["camera_angle_x"] / 2)
-        lens = (fx, frame.get("fl_y", fx), frame.get("cx", width / 2), frame.get("cy", height / 2))
-        lenses.append(np.multiply(lens, (size[0] / width, size[1] / height) * 2))
-    return make_track(c2w, lenses, size)
+        row = (fx, frame.get("fl_y", fx), frame.get("cx", width / 2), frame.get("cy", height / 2))
+        intrinsics.append(np.multiply(row, (size[0] / width, size[1] / height) * 2))
+    return make_track(c2w, intrinsics, size)
 
 
-def _camera_path(data: dict[str, Any]) -> Track:
+def _camera_path(data: dict[str, Any]) -> CameraTrack:
     if data.get("camera_type", "perspective") != "perspective":
         raise ValueError(f"its camera is {data['camera_type']}, not perspective")
     frames, size = data["camera_path"], (int(data["render_width"]), int(data["render_height"]))
-    lenses = vertical_lens([frame["fov"] for frame in frames], size)
-    return make_track(_from_opengl([frame["camera_to_world"] for frame in frames]), lenses, size, vertical=True)
+    intrinsics = vertical_intrinsics([frame["fov"] for frame in frames], size)
+    return make_track(_from_opengl([frame["camera_to_world"] for frame in frames]), intrinsics, size, vertical=True)
 
 
-def _recammaster(data: dict[str, Any], name: str) -> Track:
+def _recammaster(data: dict[str, Any], name: str) -> CameraTrack:
     frames = [data[key] for key in sorted(data, key=natural_order)]
     if (name := name or min(frames[0])) not in frames[0]:
         raise ValueError(f"it has no camera {name}, only {', '.join(frames[0])}")
@@ -52,7 +52,7 @@ def _recammaster(data: dict[str, Any], name: str) -> Track:
     return make_track(axes @ unreal @ axes.T, metres=0.01)
 
 
-def read_json(path: Path, name: str) -> Track:
+def read_json(path: Path, name: str) -> CameraTrack:
     try:
         data = json.loads(path.read_bytes())
         if "camera_path" in data:
@@ -70,7 +70,7 @@ def read_json(path: Path, name: str) -> Track:
     raise ValueError("it is neither nerfstudio's transforms or camera path, nor ReCamMaster's cameras")
 
 
-def from_viewer(views: dict[str, Any] | list[dict[str, Any]]) -> tuple[Track, np.ndarray]:
+def from_viewer(views: dict[str, Any] | list[dict[str, Any]]) -> tuple[CameraTrack, np.ndarray]:
     """From LOAD3D_CAMERA: the track, and the point that its first pose looks at."""
     views = views if isinstance(views, list) else [views]
 
@@ -86,8 +86,8 @@ def from_viewer(views: dict[str, Any] | list[dict[str, Any]]) -> tuple[Track, np
         return aimed(vector(view, "position") - vector(view, "target"), up)
 
     c2w = flipped(matrices([rotation(view) for view in views], [vector(view, "position") for view in views]))
-    lenses = None
+    intrinsics = None
     if all(view.get("fov") for view in views):
-        lenses = vertical_lens([view["fov"] for view in views], NOMINAL_SIZE)
-        lenses[:, :2] *= [[view.get("zoom") or 1] for view in views]
-    return make_track(c2w, lenses, vertical=True), vector(views[0], "target") * (1, -1, -1)
+        intrinsics = vertical_intrinsics([view["fov"] for view in views], NOMINAL_SIZE)
+        intrinsics[:, :2] *= [[view.get("zoom") or 1] for view in views]
+    return make_track(c2w, intrinsics, vertical=True), vector(views[0], "target") * (1, -1, -1)

@@ -10,7 +10,16 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ..camera import Camera
-from .track import NOMINAL_SIZE, Track, flipped, make_track, matrices, natural_order, vertical_degrees, vertical_lens
+from .track import (
+    NOMINAL_SIZE,
+    CameraTrack,
+    flipped,
+    make_track,
+    matrices,
+    natural_order,
+    vertical_degrees,
+    vertical_intrinsics,
+)
 
 ROTATION_ORDERS = ("XYZ", "ZXY", "XZY", "YXZ", "YZX", "ZYX")  # the first axis turns first; Nuke's default is ZXY
 BLENDER_ORDER = ROTATION_ORDERS[0]
@@ -72,14 +81,14 @@ def _rotations(quaternions: np.ndarray, lines: list[Line]) -> np.ndarray:
     return Rotation.from_quat(quaternions).as_matrix()
 
 
-def read_chan(path: Path, order: str) -> Track:
+def read_chan(path: Path, order: str) -> CameraTrack:
     if order.upper() not in ROTATION_ORDERS:
         raise ValueError(f"the rotation order {order} is not one of {', '.join(ROTATION_ORDERS)}")
     table = _table(_data(path), (7, 8), "frame tx ty tz rx ry rz, and optionally the vertical field of view")
     angles = table[:, [4 + "XYZ".index(axis) for axis in order.upper()]]
     c2w = flipped(matrices(Rotation.from_euler(order.lower(), angles, degrees=True).as_matrix(), table[:, 1:4]))
-    lenses = vertical_lens(table[:, 7], NOMINAL_SIZE) if table.shape[1] == 8 else None
-    return make_track(c2w, lenses, stamps=table[:, 0], vertical=True)
+    intrinsics = vertical_intrinsics(table[:, 7], NOMINAL_SIZE) if table.shape[1] == 8 else None
+    return make_track(c2w, intrinsics, stamps=table[:, 0], vertical=True)
 
 
 def chan_text(camera: Camera, order: str = BLENDER_ORDER, first_frame: int = 1) -> str:
@@ -93,11 +102,11 @@ def chan_text(camera: Camera, order: str = BLENDER_ORDER, first_frame: int = 1) 
     return "".join("\t".join([str(n), *(f"{x:.7f}" for x in row)]) + "\n" for n, row in enumerate(rows, first_frame))
 
 
-def _colmap_lenses(path: Path) -> dict[str, list[float]]:
+def _colmap_intrinsics(path: Path) -> dict[str, list[float]]:
     """Width, height, fx, fy, cx, cy of each camera. Distortion is left out."""
     if not path.is_file():
         raise ValueError("COLMAP's cameras.txt is not beside it")
-    lenses = {}
+    intrinsics = {}
     for number, (name, model, *words) in (
         (number, [*words, ""][: max(2, len(words))]) for number, words in _lines(path)
     ):
@@ -105,8 +114,8 @@ def _colmap_lenses(path: Path) -> dict[str, list[float]]:
             raise ValueError(f"line {number} of cameras.txt has the lens model {model!r}. Undistort the images first")
         count = 5 if model in ONE_FOCAL_MODELS else 6
         values = _numbers((number, words[:count]), (count,), "a size and a lens in cameras.txt")
-        lenses[name] = values[:3] + values[2:] if model in ONE_FOCAL_MODELS else values
-    return lenses
+        intrinsics[name] = values[:3] + values[2:] if model in ONE_FOCAL_MODELS else values
+    return intrinsics
 
 
 def _is_image_line(words: list[str]) -> bool:
@@ -114,8 +123,8 @@ def _is_image_line(words: list[str]) -> bool:
     return len(words) >= 10 and not re.fullmatch(r"[-+.\deE]+", words[-1])
 
 
-def _read_colmap(path: Path, lines: list[Line]) -> Track:
-    lenses = _colmap_lenses(path.with_name("cameras.txt"))
+def _read_colmap(path: Path, lines: list[Line]) -> CameraTrack:
+    intrinsics = _colmap_intrinsics(path.with_name("cameras.txt"))
     for number, words in lines:
         if not _is_image_line(words) and len(words) % 3:
             raise ValueError(f"line {number} is neither an image (id qw qx qy qz tx ty tz camera name) nor its points")
@@ -123,14 +132,14 @@ def _read_colmap(path: Path, lines: list[Line]) -> Track:
         (line for line in lines if _is_image_line(line[1])), key=lambda line: natural_order(" ".join(line[1][9:]))
     )
     table = np.array([_numbers((number, words[:9]), (9,), "an image") for number, words in images])
-    if unknown := [(number, words[8]) for number, words in images if words[8] not in lenses]:
+    if unknown := [(number, words[8]) for number, words in images if words[8] not in intrinsics]:
         raise ValueError("line {} uses camera {}, which cameras.txt lacks".format(*unknown[0]))
-    used = np.array([lenses[words[8]] for _, words in images])
+    used = np.array([intrinsics[words[8]] for _, words in images])
     c2w = np.linalg.inv(matrices(_rotations(table[:, [2, 3, 4, 1]], images), table[:, 5:8]))
     return make_track(c2w, used[:, 2:] * np.tile(used[0, :2] / used[:, :2], 2), (int(used[0, 0]), int(used[0, 1])))
 
 
-def read_table(path: Path) -> Track:
+def read_table(path: Path) -> CameraTrack:
     lines = _data(path)
     if lines and _is_image_line(lines[0][1]) and len(lines[0][1]) != 19:
         return _read_colmap(path, lines)

@@ -9,16 +9,18 @@ import torch
 from numpy.typing import ArrayLike
 
 from ...grid import Size
-from ..camera import Camera, lens
+from ..camera import Camera, centred_intrinsics
 
 NOMINAL_SIZE = (1920, 1080)  # for files that store none
 FLIP = np.diag([1.0, -1, -1, 1])
 
 
 @dataclass(frozen=True, eq=False)
-class Track:
+class CameraTrack:
     camera: Camera
-    lens: Literal["none", "vertical", "full"]  # what the file says of it: nothing, its vertical angle, or all of it
+    stored_intrinsics: Literal[
+        "none", "vertical", "full"
+    ]  # what the file says of it: nothing, its vertical angle, or all of it
     stamps: np.ndarray  # when each pose is, ascending, in any unit
     metres: float = 1.0  # in a unit, where the format says
 
@@ -35,7 +37,7 @@ def matrices(rotation: ArrayLike, position: ArrayLike) -> np.ndarray:
     return c2w
 
 
-def vertical_lens(degrees: ArrayLike, size: Size) -> np.ndarray:
+def vertical_intrinsics(degrees: ArrayLike, size: Size) -> np.ndarray:
     degrees = np.asarray(degrees, float)
     if not ((degrees > 0) & (degrees < 180)).all():
         raise ValueError("a field of view is not between 0 and 180 degrees")
@@ -54,19 +56,19 @@ def make_track(
     stamps: ArrayLike | None = None,
     vertical: bool = False,
     metres: float = 1.0,
-) -> Track:
+) -> CameraTrack:
     """From poses [N, 4, 4] or [N, 3, 4] with OpenCV axes."""
     given = np.asarray(c2w, float)
     if given.ndim != 3 or given.shape[1:] not in ((3, 4), (4, 4)) or not len(given):
         raise ValueError(f"its poses have shape {list(given.shape)}, not [N, 4, 4]")
     if given.shape[1] == 4 and np.abs(given[:, 3] - (0, 0, 0, 1)).max() > 1e-3:
         raise ValueError("the last row of its poses is not 0 0 0 1, so they may be transposed")
-    lenses = lens(size) if intrinsics is None else torch.tensor(np.asarray(intrinsics, float))
-    if lenses.shape not in ((4,), (1, 4), (len(given), 4)):
-        raise ValueError(f"it has {len(given)} poses, and lenses of shape {list(lenses.shape)}")
-    camera = Camera(torch.from_numpy(matrices(given[:, :3, :3], given[:, :3, 3])), lenses.expand(len(given), 4), size)
+    rows = centred_intrinsics(size) if intrinsics is None else torch.tensor(np.asarray(intrinsics, float))
+    if rows.shape not in ((4,), (1, 4), (len(given), 4)):
+        raise ValueError(f"it has {len(given)} poses, and lenses of shape {list(rows.shape)}")
+    camera = Camera(torch.from_numpy(matrices(given[:, :3, :3], given[:, :3, 3])), rows.expand(len(given), 4), size)
     times = np.arange(len(given), dtype=float) if stamps is None else np.asarray(stamps, float)
-    return Track(camera, "none" if intrinsics is None else "vertical" if vertical else "full", times, metres)
+    return CameraTrack(camera, "none" if intrinsics is None else "vertical" if vertical else "full", times, metres)
 
 
 def natural_order(name: str) -> list[str]:
