@@ -37,7 +37,7 @@ def _depth_model() -> dict[str, torch.Tensor]:
         cat_token=True,
         head_type="dualdpt",
         head_dim_in=768,
-        head_output_dim=4,
+        head_output_dim=2,
         head_features=16,
         head_out_channels=(16, 16, 16, 16),
         has_cam_dec=True,
