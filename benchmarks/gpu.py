@@ -8,7 +8,6 @@ import argparse
 import contextlib
 import functools
 import gc
-import importlib
 import itertools
 import json
 import statistics
@@ -32,7 +31,7 @@ from wiw_core.sampling import kernels
 from wiw_core.sampling.kernels import best_kernel, candidates, sample_arguments
 from wiw_core.sampling.rollout import rollout
 
-from . import fp8
+from . import fp8, golden
 from .jobs import FULL_SIZE, random_job
 from .meters import chunk_seconds, seconds
 from .sampler import CARD_OVERHEAD, STEADY, plan_for
@@ -129,7 +128,6 @@ def measure(rig: Rig) -> Rows:
 
 def parity(device: torch.device) -> str:
     """The golden rollouts in fp32, resident and streamed, and in bf16, with no need of pytest."""
-    golden = importlib.import_module("tests.support.golden")
     tensors, settings = golden.load("08_rollout_wiw")
     torch.backends.cudnn.allow_tf32, allowed = False, torch.backends.cudnn.allow_tf32
     failed = []

@@ -53,12 +53,12 @@ def _depth_input(optional: bool = False) -> io.Input:
 def _geometry(depth: AnyDepth, kind: DepthKind = "auto", ratio: float = 0) -> Geometry:
     if not isinstance(depth, dict):
         maps = depth if isinstance(depth, DepthMaps) else from_pictures(depth.reshape(*depth.shape[:3], -1))
-        return Geometry(to_depth(maps, kind, ratio or None))
+        values = to_depth(maps, kind, ratio or None)
+        return Geometry(values, owns_depth=values is not maps.values)
     geometry = host.read_geometry(depth)
     if ratio:  # the model's poses belong to its own depth
-        return Geometry(
-            to_depth(DepthMaps(geometry.depth, True, "distance"), "distance", ratio), None, geometry.intrinsics
-        )
+        values = to_depth(DepthMaps(geometry.depth, True, "distance"), "distance", ratio, geometry.owns_depth)
+        return Geometry(values, None, geometry.intrinsics, owns_depth=True)
     return geometry
 
 

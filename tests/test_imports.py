@@ -37,6 +37,8 @@ def imports(folder):
             if isinstance(node, ast.ImportFrom):
                 base = package[: len(package) - node.level + 1] if node.level else ()
                 yield package, (*base, *(node.module or "").split("."))
+            elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("import_module"):
+                yield package, tuple(str(getattr(node.args[0], "value", "")).split("."))
             elif isinstance(node, ast.Import):
                 yield from ((package, tuple(alias.name.split("."))) for alias in node.names)
 
@@ -47,6 +49,13 @@ def test_imports_run_one_way():
         assert len(package) == 1 or target[:2] != ("wiw_core", "pipeline"), (package, target)
         if target[0] == "wiw_core" and len(package) > 1 and target[1] in ORDER:
             assert ORDER.index(target[1]) <= ORDER.index(package[1]), (package, target)
+
+
+def test_tests_import_benchmarks_and_never_the_reverse():
+    for folder in ("wiw_core", "nodes", "tools", "benchmarks"):
+        for package, target in imports(folder):
+            assert target[0] not in ("tests", "support"), (package, target)
+            assert folder == "benchmarks" or target[0] != "benchmarks", (package, target)
 
 
 def test_only_the_adapter_reaches_into_the_host():

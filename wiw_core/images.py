@@ -1,6 +1,7 @@
 """Small operations on batches of images [N, H, W, C] and maps [N, H, W]."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 
 import torch
 import torch.nn.functional as F
@@ -11,10 +12,33 @@ from .grid import Size
 # A GPU keeps an antialiasing filter in shared memory. That overflows past about 47x on CUDA, and 31x with AMD's
 # wider warps.
 MAX_DEVICE_SHRINK = 30
+# Other programs round a picture's sides to multiples of 8 to 32, which changes its aspect ratio by up to about 4%.
+ROUNDED_ASPECT = math.exp(0.04)
 
 
 def size_of(images: Tensor) -> Size:
     return images.shape[2], images.shape[1]
+
+
+def same_aspect(first: Size, second: Size, factor: float = ROUNDED_ASPECT) -> bool:
+    """Whether the two aspect ratios differ by less than `factor`."""
+    products = first[0] * second[1], second[0] * first[1]
+    return max(products) < factor * min(products)
+
+
+def stack_frames(frames: Iterable[Tensor], expected: int) -> Tensor:
+    """Like torch.stack, but it copies each frame into place as it arrives, and so never holds the clip twice.
+
+    A video may decode to more or fewer frames than `expected`, and the result has as many as there were.
+    """
+    stack, count = torch.empty(0), 0
+    for count, frame in enumerate(frames, start=1):
+        if count == 1:
+            stack = frame.new_empty(max(1, expected), *frame.shape)
+        elif count > len(stack):
+            stack.resize_(2 * count, *frame.shape)
+        stack[count - 1] = frame
+    return stack[:count]
 
 
 def within_area(size: Size, pixels: float) -> Size:
@@ -62,7 +86,7 @@ def stretch(maps: Tensor, size: Size) -> Tensor:
 
 
 def pixel_centres(size: Size, device: torch.device | str = "cpu") -> tuple[Tensor, Tensor]:
-    """u [W] and v [H, 1]."""
+    """The pixels' centres in pixels: u [W] and v [H, 1], which broadcast to the whole grid."""
     return torch.arange(size[0], device=device) + 0.5, torch.arange(size[1], device=device)[:, None] + 0.5
 
 
@@ -88,7 +112,7 @@ def erode(maps: Tensor, radius: int) -> Tensor:
 
 
 def box_mean(maps: Tensor, radius: int, outside: float | None = None) -> Tensor:
-    """The mean over a square. Beyond the border is the value `outside`, or else the border's own."""
+    """The mean over a square round each pixel. The maps are padded with `outside`, or else with their edge pixels."""
     side, padding = 2 * radius + 1, (radius + 1, radius) * 2
     sums = F.pad(maps, padding, mode="replicate") if outside is None else F.pad(maps, padding, value=outside)
     for axis in (2, 1):
@@ -99,7 +123,7 @@ def box_mean(maps: Tensor, radius: int, outside: float | None = None) -> Tensor:
 
 
 def sample(images: Tensor, u: Tensor, v: Tensor, mode: str = "bilinear") -> Tensor:
-    """Values [N, h, w, C] at positions [N, h, w] given as shares of the width and height."""
+    """Values [N, h, w, C] at positions [N, h, w] given as fractions of the width and height."""
     grid = torch.stack((u, v), dim=-1).mul_(2).sub_(1)
     planes = F.grid_sample(images.permute(0, 3, 1, 2), grid, mode, padding_mode="border", align_corners=False)
     return planes.permute(0, 2, 3, 1)

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from comfy.ldm.depth_anything_3.preprocess import compute_target_size
 from torch import Tensor
 
-from ...wiw_core.depth.maps import compact
+from ...wiw_core.depth.maps import from_network
 from ...wiw_core.depth.stitch import Geometry
 from ...wiw_core.images import as_float, resize
 from ...wiw_core.media.video_reader import Footage
@@ -23,27 +23,30 @@ def _intrinsics(matrices: Tensor) -> Tensor:
     return matrices.float()[:, [0, 1, 0, 1], [0, 1, 2, 2]]
 
 
-def read_geometry(geometry: dict[str, Any]) -> Geometry:
-    """From DA3_GEOMETRY or MOGE_GEOMETRY."""
-    if "depth" not in geometry:
-        raise ValueError("This geometry has no depth. A panorama cannot be used.")
-    depth = geometry["depth"].float().cpu()
-    if "sky" in geometry:
-        depth = depth.masked_fill(geometry["sky"].cpu() >= SKY_PROBABILITY, torch.inf)
-    depth, matrices = compact(depth, len(depth)), geometry.get("intrinsics")
-    if matrices is None or "extrinsics" not in geometry:  # MoGe's lenses are already shares of the frame
-        return Geometry(depth, None, None if matrices is None else _intrinsics(matrices).cpu())
-    # DA3's lenses are in pixels of its own working size, which only their centre gives away.
+def _read_cameras(geometry: dict[str, Any]) -> tuple[Tensor | None, Tensor | None]:
+    """The poses, and the intrinsics as fractions of the frame. Either is None if the network gave none."""
+    matrices = geometry.get("intrinsics")
+    if matrices is None or "extrinsics" not in geometry:  # MoGe's intrinsics are already fractions of the frame
+        return None, None if matrices is None else _intrinsics(matrices).cpu()
+    # DA3's intrinsics are in pixels of its own working size, which is twice their principal point.
     intrinsics = _intrinsics(matrices[0]).cpu()
     if not intrinsics[:, 2:].any():  # identity matrices, which the host gives when the network gave no camera
-        return Geometry(depth)
+        return None, None
     w2c = F.pad(geometry["extrinsics"][0, :, :3].double().cpu(), (0, 0, 0, 1))
     w2c[:, 3, 3] = 1
     if not (intrinsics.isfinite().all() and (intrinsics > 0).all() and w2c.isfinite().all()):
         raise ValueError(
             "Depth Anything 3 found no usable camera. Try its fp32 weight type, or another range of frames."
         )
-    return Geometry(depth, w2c.inverse(), intrinsics / (2 * intrinsics[:, 2:]).repeat(1, 2))
+    return w2c.inverse(), intrinsics / (2 * intrinsics[:, 2:]).repeat(1, 2)
+
+
+def read_geometry(geometry: dict[str, Any]) -> Geometry:
+    """From DA3_GEOMETRY or MOGE_GEOMETRY."""
+    if "depth" not in geometry:
+        raise ValueError("This geometry has no depth. A panorama cannot be used.")
+    depth = from_network(geometry["depth"], geometry.get("sky"), SKY_PROBABILITY)
+    return Geometry(depth, *_read_cameras(geometry), owns_depth=depth is not geometry["depth"])
 
 
 def estimate_geometry(

@@ -14,6 +14,7 @@ from aiohttp import web
 
 from ...wiw_core.backbone.catalogue import KNOWN, ModelSource
 from ...wiw_core.backbone.downloads import UnavailableError, discard, download, is_whole, staged_bytes
+from ...wiw_core.progress import Progress
 from .files import download_folder, find_model, fingerprint
 
 ROUTE = "/world-in-world/models"
@@ -24,7 +25,7 @@ class _CancelledError(Exception):
 
 
 @dataclass
-class _Download:
+class _Download(Progress):
     """One model's download. It has a thread of its own, so the queue keeps running and the page may be closed."""
 
     done: int = 0
@@ -33,14 +34,20 @@ class _Download:
     is_running: bool = True
     cancelled: threading.Event = field(default_factory=threading.Event)
 
-    def _on_progress(self, done: int, total: int) -> None:
-        self.done, self.total = done, total
+    def start(self, total: int) -> None:
+        self.total = total
+
+    def advance(self, amount: float = 1) -> None:
+        self.done += int(amount)
+        self.check()
+
+    def check(self) -> None:
         if self.cancelled.is_set():
             raise _CancelledError
 
     def run(self, source: ModelSource) -> None:
         try:
-            download(source, download_folder(source), self._on_progress)
+            download(source, download_folder(source), self)
         except _CancelledError:
             pass
         except UnavailableError as error:

@@ -5,7 +5,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from support.golden import OURS
+from benchmarks.golden import OURS
 from wiw_core.backbone.checkpoint import load_model, open_checkpoint
 from wiw_core.backbone.conditioning import fold_padding, require_prompt
 from wiw_core.backbone.files import find_checkpoints

@@ -7,8 +7,8 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from benchmarks.golden import OURS
 from benchmarks.meters import Allocations
-from support.golden import OURS
 from wiw_core.backbone.checkpoint import load_model, load_weights, open_checkpoint
 from wiw_core.backbone.convert import convert
 from wiw_core.backbone.transformer import Transformer

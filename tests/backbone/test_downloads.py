@@ -9,6 +9,7 @@ import pytest
 from huggingface_hub import constants, file_download, hf_api
 
 from support.hub import fill
+from support.progress import Recorder
 from tools.headless import session
 from tools.rehearsal.hub import BLOCK_BYTES, mock_hub
 from tools.rehearsal.weights import path_on_hub
@@ -44,11 +45,7 @@ def folder(tmp_path):
 
 
 def stop_after(size):
-    def on_progress(done, total):
-        if done >= size:
-            raise KeyboardInterrupt
-
-    return on_progress
+    return Recorder(KeyboardInterrupt, after_units=size)
 
 
 def arrived(hub, folder):
@@ -57,10 +54,11 @@ def arrived(hub, folder):
 
 @pytest.mark.parametrize("size", LINGBOT)
 def test_a_folder_arrives_without_the_files_that_are_not_needed(hub, folder, size):
-    seen = []
-    download(source := LINGBOT[size], folder, lambda done, total: seen.append(done / total))
+    seen, totals = Recorder(), []
+    seen.start = totals.append
+    download(source := LINGBOT[size], folder, seen)
     assert open_checkpoint(folder / source.name).named_causal_fast and not list(folder.rglob("*.pth"))
-    assert seen == sorted(seen) and seen[-1] == 1 and not staged_bytes(source, folder)
+    assert min(seen.units) >= 0 and [sum(seen.units)] == totals and not staged_bytes(source, folder)
 
 
 @pytest.mark.parametrize("honours_ranges", [True, False])
@@ -143,11 +141,14 @@ def test_a_missing_repository_is_named(hub, folder):
 
 
 def test_two_downloads_do_not_write_one_file(hub, folder):
-    def second(done, total):
-        with pytest.raises(UnavailableError, match="Another program"):
-            download(VAE, folder)
+    class Second(Recorder):
+        def check(self):
+            super().check()
+            with pytest.raises(UnavailableError, match="Another program"):
+                download(VAE, folder)
 
-    download(VAE, folder, second)
+    download(VAE, folder, second := Second())
+    assert second.checks
     assert arrived(hub, folder)
 
 

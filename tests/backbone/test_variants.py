@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import save_file
 
-from support.golden import OURS
+from benchmarks.golden import OURS
 from wiw_core.backbone.checkpoint import load_model, open_checkpoint
 from wiw_core.backbone.convert import convert
 from wiw_core.backbone.variants import require_causal_fast

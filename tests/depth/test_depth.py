@@ -1,12 +1,15 @@
+import tracemalloc
+
 import cv2
 import numpy as np
 import OpenEXR
 import pytest
 import torch
 
+from benchmarks.meters import Allocations
 from support.media import encode
 from wiw_core.depth.files import read_depth
-from wiw_core.depth.maps import DepthMaps, fit_mask, from_pictures, require_fit, to_depth
+from wiw_core.depth.maps import DepthMaps, fit_mask, from_network, from_pictures, require_fit, to_depth
 
 TRUE = torch.linspace(2, 10, 24)[None, :, None].expand(3, 24, 32).contiguous()
 DISPARITY = (1 / TRUE - 0.1) / 0.4
@@ -106,3 +109,43 @@ def test_pickled_arrays_and_mixed_folders_are_refused(tmp_path):
         write_png(tmp_path / name, np.zeros((4, 4), np.uint8))
     with pytest.raises(ValueError, match="mixes sequences"):
         read_depth(tmp_path)
+
+
+@pytest.mark.parametrize("save", [np.save, np.savez, np.savez_compressed])
+@pytest.mark.parametrize("order", "CF")
+def test_arrays_are_read_in_either_memory_order_and_a_trim_keeps_their_kind(tmp_path, save, order):
+    values = np.random.default_rng(0).random((5, 1, 6, 7)).astype(">f8", order=order)
+    values[4] *= 9
+    save(path := tmp_path / ("d.npy" if save is np.save else "d.npz"), values)
+    maps = read_depth(path, first=1, count=2)
+    assert np.array_equal(maps.values, values[1:3, 0].astype(np.float32)) and maps.measured
+
+
+@pytest.mark.parametrize("name", ["d.npy", "d.npz", "d.mkv", "frames"])
+def test_loading_holds_the_clip_only_once(tmp_path, name):
+    levels, path = np.random.default_rng(0).integers(1, 255, (100, 96, 128), np.uint8), tmp_path / name
+    if name == "d.mkv":
+        encode(path, torch.from_numpy(levels)[..., None].repeat(1, 1, 1, 3), "-c:v", "ffv1")
+    elif name == "frames":
+        for number, frame in enumerate(levels):
+            write_png(path / f"{number}.png", frame)
+    else:
+        (np.save if name == "d.npy" else np.savez_compressed)(path, levels.astype(np.float32))
+    with Allocations() as tensors:
+        size = read_depth(path).values.nbytes
+    tracemalloc.start()  # it sees NumPy's arrays, and not torch's
+    read_depth(path)
+    arrays = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert size == 4 * levels.size and tensors.peak + arrays < 1.2 * size
+
+
+def test_converting_copies_at_most_once_and_leaves_its_input_alone(monkeypatch):
+    monkeypatch.setattr("wiw_core.depth.maps.RANGE_SAMPLES", 1000)
+    images = DISPARITY[:1, :, :, None].repeat(100, 2, 2, 3)
+    before = images.clone()
+    with Allocations() as tensors:
+        depth = to_depth(from_pictures(images), "disparity")
+    assert tensors.peak < 1.2 * depth.nbytes and torch.equal(images, before)
+    assert to_depth(DepthMaps(TRUE, True, "distance")) is TRUE and from_network(TRUE, TRUE * 0, 0.5) is TRUE
+    assert torch.equal(from_network(TRUE, TRUE, 9).isinf(), TRUE.ge(9)) and TRUE.isfinite().all()

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
+from benchmarks import golden
 from benchmarks.finish import orbiting, score_links
-from support import golden
 from support.scenes import court, moved, wall
 from wiw_core.evidence.links import link_shot
 from wiw_core.evidence.voting import link_latent

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from support import golden
+from benchmarks import golden
 from support.scenes import moved, wall
 from wiw_core import warp
 from wiw_core.evidence.encode import encode_view, shown_to_model

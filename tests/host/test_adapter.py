@@ -7,8 +7,7 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from benchmarks import gpu
-from support import golden
+from benchmarks import golden, gpu
 from support.progress import Recorder
 from tools.environment import ROOT
 from wiw_core.backbone.checkpoint import open_checkpoint, random_model

@@ -8,8 +8,8 @@ import urllib.request
 import pytest
 from playwright.sync_api import expect
 
+from benchmarks.golden import OURS
 from support import browser
-from support.golden import OURS
 from support.hub import fill
 from tools.environment import newest_frontend
 from tools.headless.private import private_server
@@ -111,7 +111,7 @@ def test_an_artist_with_no_models_fetches_them_across_a_restart(host, tmp_path, 
     ],
 )
 def test_the_routes_take_only_names_from_the_catalogue(server, body):
-    with pytest.raises(urllib.error.HTTPError, match="400"):
+    with pytest.raises(RunError, match="400 Bad Request"):
         server.request(ROUTE, body)
 
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from support import golden
+from benchmarks import golden
 from wiw_core.backbone.conditioning import camera_rays, image_condition
 from wiw_core.backbone.rope import rope_table, rotate
 from wiw_core.camera.steps import camera_steps, latent_moments

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from support import golden
+from benchmarks import golden
 from wiw_core.backbone.checkpoint import load_model
 from wiw_core.backbone.config import LINGBOT_1_3B, LINGBOT_14B
 from wiw_core.backbone.passes import CameraTokens

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
+from benchmarks import golden
 from benchmarks.plain import plain_rollout
-from support import golden
 from wiw_core.backbone.checkpoint import load_model
 from wiw_core.memory.store import Placement
 from wiw_core.sampling.rollout import rollout

@@ -12,7 +12,7 @@ from support.media import click_at, encode, numbered
 from support.progress import Recorder
 from tools.headless.graph import load_graph
 from wiw_core.camera.keyframes import curves, parse_keys
-from wiw_core.depth import files as depth_files
+from wiw_core.depth import arrays as depth_arrays
 from wiw_core.depth.files import read_depth
 from wiw_core.limits import MAX_FRAMES
 from wiw_core.media.video_reader import read_video
@@ -92,7 +92,7 @@ def test_files_past_the_limits_are_refused_before_they_are_decoded(tmp_path, mon
     huge.write_bytes(huge.read_bytes()[:16] + (30000).to_bytes(4, "big") * 2 + huge.read_bytes()[24:])
     with pytest.raises(ValueError, match="30000x30000"):
         read_depth(huge)
-    monkeypatch.setattr(depth_files, "MAX_ARCHIVE_BYTES", 1000)
+    monkeypatch.setattr(depth_arrays, "MAX_ARCHIVE_BYTES", 1000)
     WRITERS["a.npz"](tmp_path / "a.npz")
     with pytest.raises(ValueError, match="unpacks to more than"):
         read_depth(tmp_path / "a.npz")

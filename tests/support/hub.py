@@ -5,7 +5,7 @@ import shutil
 import torch
 from safetensors.torch import save_file
 
-from support.golden import OURS
+from benchmarks.golden import OURS
 from tools.rehearsal.weights import path_on_hub
 from wiw_core.backbone.catalogue import DEPTH_MODEL, LINGBOT, TEXT_ENCODER, VAE
 

@@ -2,17 +2,15 @@
 
 import asyncio
 import contextlib
+import functools
 import hashlib
-import http.client
 import json
 import os
 import shutil
 import sys
-import urllib.error
-import urllib.parse
-import urllib.request
+import threading
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -25,9 +23,10 @@ from ..environment import link_folder
 from .graph import Graph
 
 UPLOADS = "wiw"  # in the input folder of a server that is not ours
-TEXT_MESSAGE = 3  # the host's code
-SILENT_SECONDS = 300
-_direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))  # a system proxy must not get loopback traffic
+TEXT_MESSAGE = 3  # the host's code for a binary message that holds a node's progress text
+CONNECT_SECONDS = 30
+SILENT_SECONDS = 300  # a server that is loading a large model can take minutes to answer
+BLOCK_BYTES = 2**20
 
 Report = Callable[[str, dict[str, Any]], None]  # the server's messages: their type and their data
 
@@ -38,6 +37,27 @@ class RunError(Exception):
 
 class ServerLostError(RunError):
     """The server does not answer."""
+
+
+class RefusedError(RunError):
+    """The server answered with an error status."""
+
+    def __init__(self, response: aiohttp.ClientResponse, content: bytes) -> None:
+        self.status, self.content = f"{response.status} {response.reason}", content
+        super().__init__(f"{response.url} answered {self.status}.")
+
+
+async def _raise_if_refused(response: aiohttp.ClientResponse) -> None:
+    if not response.ok:
+        raise RefusedError(response, await response.read())
+
+
+@functools.cache
+def _background_loop() -> asyncio.AbstractEventLoop:
+    """Requests run here, because the calling thread may be inside an event loop already, as a `Report` is."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="ComfyUI requests", daemon=True).start()
+    return loop
 
 
 def _title(graph: Graph, node: str) -> str:
@@ -63,43 +83,44 @@ class Server:
     base: Path | None = None  # its folders, if it is private
     jobs: set[str] = field(default_factory=set)  # ours that it has queued or running
 
-    @contextlib.contextmanager
-    def _reaching(self) -> Iterator[None]:
+    @contextlib.asynccontextmanager
+    async def _session(self, read_seconds: float | None = SILENT_SECONDS) -> AsyncIterator[aiohttp.ClientSession]:
+        """aiohttp ignores the system's proxy, which must not get loopback traffic."""
+        timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=read_seconds)
         try:
-            yield
-        except urllib.error.HTTPError:
-            raise
-        except (
-            urllib.error.URLError,
-            ConnectionError,
-            TimeoutError,
-            http.client.HTTPException,
-            aiohttp.ClientError,
-        ) as error:
+            async with aiohttp.ClientSession(timeout=timeout, raise_for_status=_raise_if_refused) as session:
+                yield session
+        except (aiohttp.ClientError, ConnectionError, asyncio.TimeoutError) as error:
             raise ServerLostError(f"ComfyUI at {self.url} does not answer ({error}).") from error
 
+    async def _request(self, route: str, body: Any) -> Any:
+        async with (
+            self._session() as session,
+            session.request("GET" if body is None else "POST", self.url + route, json=body) as response,
+        ):
+            return json.loads(await response.read() or "null")
+
     def request(self, route: str, body: Any = None) -> Any:
-        data = None if body is None else json.dumps(body).encode()
-        request = urllib.request.Request(self.url + route, data, {"Content-Type": "application/json"})
-        with self._reaching(), _direct.open(request, timeout=SILENT_SECONDS) as response:
-            return json.loads(response.read() or "null")
+        """Get `route`, or post `body` to it as JSON, and return the JSON of the answer."""
+        return asyncio.run_coroutine_threadsafe(self._request(route, body), _background_loop()).result()
 
     def has_gpu(self) -> bool:
         return any(device["type"] == "cuda" for device in self.request("/system_stats")["devices"])
 
     async def _upload(self, files: dict[Path, str]) -> None:
-        async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(sock_connect=30)) as session:
+        async with self._session(read_seconds=None) as session:
             for file, name in files.items():
                 folder, _, filename = name.rpartition("/")
                 with file.open("rb") as content:
                     form = aiohttp.FormData({"subfolder": folder, "overwrite": "true"}, quote_fields=False)
                     form.add_field("image", content, filename=filename)
-                    async with session.post(f"{self.url}/upload/image", data=form) as response:
-                        if not response.ok:
-                            raise RunError(
-                                f"{self.url} refused {file.name} ({response.status} {response.reason}). "
-                                "For files over 100 MB, start it with --max-upload-size."
-                            )
+                    try:
+                        (await session.post(f"{self.url}/upload/image", data=form)).release()
+                    except RefusedError as error:
+                        raise RunError(
+                            f"{self.url} refused {file.name} ({error.status}). "
+                            "For files over 100 MB, start it with --max-upload-size."
+                        ) from error
 
     def stage(self, source: Path, folder: str = "input") -> str:
         """Put a file or folder where nodes can name it, without copying if possible, and return that name."""
@@ -110,9 +131,8 @@ class Server:
                     f"{source.name} cannot be sent to {self.url}. Put it in its {folder}, and give its name."
                 )
             name = f"{UPLOADS}/{name}"
-            with self._reaching():
-                inside = {file: Path(name, file.relative_to(source)).as_posix() for file in files_of(source)}
-                asyncio.run(self._upload(inside))
+            inside = {file: Path(name, file.relative_to(source)).as_posix() for file in files_of(source)}
+            asyncio.run(self._upload(inside))
         elif not (target := self.base / folder / name).exists():
             with contextlib.suppress(FileExistsError):  # staged meanwhile for another clip
                 if not source.is_dir():
@@ -128,24 +148,22 @@ class Server:
                     raise RunError(f"Windows cannot link to {source}. Give --models, and the model by its name.")
         return name
 
+    async def _download(self, entry: dict[str, str], target: Path) -> None:
+        async with self._session() as session, session.get(f"{self.url}/view", params=entry) as response:
+            with target.open("wb") as file:
+                async for block in response.content.iter_chunked(BLOCK_BYTES):  # raises if the answer is cut short
+                    file.write(block)
+
     def fetch(self, entry: dict[str, str], target: Path) -> None:
         """Copy a file that a node saved."""
-        address = f"{self.url}/view?{urllib.parse.urlencode(entry)}"
-        with (
-            atomic_write(target) as partial,
-            self._reaching(),
-            _direct.open(address, timeout=SILENT_SECONDS) as response,
-        ):
-            with partial.open("wb") as file:
-                shutil.copyfileobj(response, file)
-            if response.length:
-                raise http.client.IncompleteRead(b"", response.length)
+        with atomic_write(target) as partial:
+            asyncio.run(self._download(entry, partial))
 
     def _queue(self, graph: Graph, client: str) -> str:
         try:
             answer = self.request("/prompt", {"prompt": graph, "client_id": client})
-        except urllib.error.HTTPError as error:
-            answer = json.loads(error.read())
+        except RefusedError as error:
+            answer = json.loads(error.content)
         problems = [
             f"{_title(graph, node)}: {problem['message']} ({problem['details']})"
             for node, found in answer.get("node_errors", {}).items()
@@ -158,7 +176,7 @@ class Server:
     async def _follow(self, graph: Graph, report: Report) -> str:
         client = uuid.uuid4().hex
         async with (
-            aiohttp.ClientSession() as session,
+            self._session(read_seconds=None) as session,
             session.ws_connect(
                 f"{self.url}/ws?clientId={client}", heartbeat=SILENT_SECONDS, max_msg_size=0
             ) as messages,
@@ -184,8 +202,7 @@ class Server:
 
     def run(self, graph: Graph, report: Report = lambda kind, data: None) -> dict[str, Any]:
         """Queue `graph`, wait for it, and return what each of its nodes shows."""
-        with self._reaching():
-            job = asyncio.run(self._follow(graph, report))
+        job = asyncio.run(self._follow(graph, report))
         result = self.request(f"/history/{job}")[job]
         for kind, data in result["status"]["messages"]:
             if kind == "execution_error":

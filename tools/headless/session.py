@@ -13,6 +13,7 @@ from tqdm import tqdm
 from wiw_core.backbone.catalogue import ModelSource, named_in
 from wiw_core.backbone.downloads import UnavailableError, download, is_whole, staged_bytes
 from wiw_core.files import cache_folder
+from wiw_core.progress import Progress
 
 from ..environment import link_folder
 from .graph import Graph, Schemas, declared_inputs
@@ -68,14 +69,22 @@ def servers(options: argparse.Namespace) -> Iterator[list[Server]]:
             server.withdraw()
 
 
+class _DownloadBar(Progress):
+    def __init__(self, bar: tqdm) -> None:
+        self._bar, self._done = bar, 0.0
+
+    def start(self, total: int) -> None:
+        self._bar.total = total
+
+    def advance(self, amount: float = 1) -> None:
+        """The bar starts at the bytes of an earlier try, so that they do not count towards its speed."""
+        self._done += amount
+        self._bar.update(self._done - self._bar.n)
+
+
 def _download_with_bar(source: ModelSource, folder: Path) -> None:
     with tqdm(desc=source.name, unit="B", unit_scale=True, initial=staged_bytes(source, folder), disable=None) as bar:
-
-        def show(done: int, total: int) -> None:
-            bar.total = total
-            bar.update(done - bar.n)
-
-        download(source, folder, show)
+        download(source, folder, _DownloadBar(bar))
 
 
 def download_all(wanted: Sequence[ModelSource], models: Path) -> None:

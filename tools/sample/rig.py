@@ -11,12 +11,10 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from wiw_core import Camera
-from wiw_core.camera.poses import aimed
+from wiw_core.camera.poses import FLIP_YZ, aimed, flip_poses
 
 from . import courtyard
 from .tracer import Capsule
-
-FLIP = np.diag([1.0, -1, -1, 1])  # between OpenCV's axes and glTF's
 
 
 class Rig(NamedTuple):
@@ -79,8 +77,8 @@ def figure_glb(
         accessors[-1] |= {"min": values.min(0).tolist(), "max": values.max(0).tolist()}
         return len(accessors) - 1
 
-    paths = [*(FLIP @ rig.poses).swapaxes(0, 1), *([FLIP @ camera.c2w.double().numpy() @ FLIP] if camera else [])]
-    bound, times = FLIP @ rig.poses[0], store(np.arange(len(rig.poses)) / frame_rate, "SCALAR")
+    paths = [*(FLIP_YZ @ rig.poses).swapaxes(0, 1), *([flip_poses(camera.c2w.double().numpy())] if camera else [])]
+    bound, times = FLIP_YZ @ rig.poses[0], store(np.arange(len(rig.poses)) / frame_rate, "SCALAR")
     nodes: list[dict[str, Any]] = []
     samplers: list[dict[str, int]] = []
     channels = []

@@ -6,25 +6,22 @@ its newer releases delete a part-fetched file, and none of them can be cancelled
 
 import contextlib
 import fnmatch
-import functools
 import hashlib
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from ..files import require_space
+from ..progress import SILENT, Progress
 from .catalogue import ModelSource
 from .files import find_files, read_header
 
 BLOCK_BYTES = 2**18
 TIMEOUT_SECONDS = 20
-RETRY_WAITS = (0.1, 1, 3, 10)  # seconds before each new connection; a connection that brings bytes starts them again
-
-# Called with the bytes that are on disk and the total. It may raise to cancel, which keeps what has arrived.
-OnProgress = Callable[[int, int], None]
+RETRY_WAITS = (0.1, 1, 3, 10)  # seconds before each retry; the list starts over once new bytes arrive
 
 
 class UnavailableError(Exception):
@@ -127,7 +124,7 @@ def _blocks_on_disk(file: Path) -> Iterator[bytes]:
         yield from iter(lambda: opened.read(BLOCK_BYTES), b"")
 
 
-def _blocks_from_hub(file: _RemoteFile, start: int, waiting: Callable[[], None]) -> Iterator[bytes]:
+def _blocks_from_hub(file: _RemoteFile, start: int, progress: Progress) -> Iterator[bytes]:
     """The file from byte `start` to its end, over as many connections as it takes."""
     import requests
     from huggingface_hub.utils import build_hf_headers
@@ -155,31 +152,31 @@ def _blocks_from_hub(file: _RemoteFile, start: int, waiting: Callable[[], None])
             if (wait := next(waits, None)) is None:
                 cause = f"status {status}" if status else type(error).__name__
                 raise OSError(f"the connection failed ({cause}). What has arrived is kept") from error
-            waiting()
+            progress.check()
             time.sleep(wait)
 
 
-def _is_in_place(file: _RemoteFile, checking: Callable[[], None]) -> bool:
+def _is_in_place(file: _RemoteFile, progress: Progress) -> bool:
     """Whether the target already is this very file, as in a folder that was partly fetched by hand."""
     if not file.sha256 or _size(file.target) != file.size:
         return False
     digest = hashlib.sha256()
     for block in _blocks_on_disk(file.target):
         digest.update(block)
-        checking()
+        progress.check()
     return digest.hexdigest() == file.sha256
 
 
-def _fetch(file: _RemoteFile, on_stored: Callable[[int], None]) -> None:
+def _fetch(file: _RemoteFile, progress: Progress) -> None:
     digest = hashlib.sha256()
     with file.partial.open("ab") as output:
         for block in _blocks_on_disk(file.partial):
             digest.update(block)
-            on_stored(output.tell())
-        for block in _blocks_from_hub(file, output.tell(), lambda: on_stored(output.tell())):
+            progress.check()
+        for block in _blocks_from_hub(file, output.tell(), progress):
             output.write(block)
             digest.update(block)
-            on_stored(output.tell())
+            progress.advance(len(block))
         output.flush()
         os.fsync(output.fileno())
     if _size(file.partial) != file.size or file.sha256 not in (None, digest.hexdigest()):
@@ -188,27 +185,23 @@ def _fetch(file: _RemoteFile, on_stored: Callable[[int], None]) -> None:
     file.partial.replace(file.checked)
 
 
-def _download(source: ModelSource, folder: Path, on_progress: OnProgress) -> None:
+def _download(source: ModelSource, folder: Path, progress: Progress) -> None:
     files, staging = _list_files(source, folder), _staging(source, folder)
-    stored, total = {file: file.stored for file in files}, sum(file.size for file in files)
-
-    def report(file: _RemoteFile, size: int) -> None:
-        stored[file] = size
-        on_progress(sum(stored.values()), total)
-
+    progress.start(sum(file.size for file in files))
+    progress.advance(sum(file.stored for file in files))
     staging.mkdir(exist_ok=True)
     for stale in set(staging.iterdir()) - {path for file in files for path in (file.partial, file.checked)}:
         stale.unlink()  # part of a file that the hub has since replaced
     wanted = []
     for file in files:
-        if _is_in_place(file, functools.partial(report, file, stored[file])):
-            report(file, file.size)
+        if _is_in_place(file, progress):
+            progress.advance(file.size - file.stored)
         else:
             wanted.append(file)
-    require_space(folder, total - sum(stored.values()), "it")
+    require_space(folder, sum(file.size - file.stored for file in wanted), "it")
     for file in wanted:
         if not file.checked.exists():
-            _fetch(file, functools.partial(report, file))
+            _fetch(file, progress)
     for file in wanted:
         file.target.parent.mkdir(parents=True, exist_ok=True)
         file.checked.replace(file.target)
@@ -216,11 +209,14 @@ def _download(source: ModelSource, folder: Path, on_progress: OnProgress) -> Non
     find_files(folder / source.name)  # raises if the repository itself lacks a shard
 
 
-def download(source: ModelSource, folder: Path, on_progress: OnProgress = lambda done, total: None) -> None:
-    """Fetch the model into `folder`, such as models/vae. It appears under its name only once it is whole."""
+def download(source: ModelSource, folder: Path, progress: Progress = SILENT) -> None:
+    """Fetch the model into `folder`, such as models/vae. It appears under its name only once it is whole.
+
+    `progress` counts bytes, beginning with those of an earlier try. Cancelling keeps what has arrived.
+    """
     try:
         with _locked(source, folder):
-            _download(source, folder, on_progress)
+            _download(source, folder, progress)
     except (ValueError, OSError) as error:
         reason = _reason(error).rstrip(".")
         raise UnavailableError(f"{source.name} could not be downloaded from {source.page}: {reason}.") from error

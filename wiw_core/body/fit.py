@@ -1,11 +1,11 @@
 """From posed bodies to an avatar in a scene."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
 
 import torch
 
+from ..images import same_aspect
 from ..progress import SILENT, Progress
 from ..scene.scene import Scene
 from .align import align
@@ -24,7 +24,7 @@ def _for_clip(bodies: Bodies, scene: Scene) -> Bodies:
         len(bodies) > count and bodies.ending == "person gone"
     ):
         raise ValueError(f"The body has {len(bodies)} frames and the clip has {count}. Make both from the same range.")
-    if camera and abs(math.log(camera.size[0] / camera.size[1] * scene.size[1] / scene.size[0])) > 0.04:
+    if camera and not same_aspect(camera.size, scene.size):
         raise ValueError(
             f"The body was posed in a picture of {camera.size}, which is not the shape of the clip's {scene.size}. "
             "One of them is rotated, cropped or from another clip."

@@ -10,11 +10,12 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
+from ..camera.poses import FLIP_YZ
 from .mesh import bulk, face_frames, face_normals, similarity
 
 PROBES = 4000  # points on a pose that are compared with the Gaussians
 FURTHEST = 0.3  # of the RMS radius, about 15 cm: a skirt is within it, and an arm in another pose is not
-UPRIGHT, UPSIDE_DOWN = torch.eye(3), torch.diag(torch.tensor([1.0, -1, -1]))
+UPRIGHT, UPSIDE_DOWN = torch.eye(3), torch.from_numpy(FLIP_YZ[:3, :3]).float()
 
 
 class Gaussians(NamedTuple):

@@ -6,6 +6,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
+# Takes OpenGL's and glTF's axes (y up, looking down -z) to OpenCV's, and back. It is a half turn about x.
+FLIP_YZ = np.diag([1.0, -1, -1, 1])
+
+
+def flip_poses(c2w: np.ndarray) -> np.ndarray:
+    """Poses in the other convention of `FLIP_YZ`, for the camera's axes and the world's alike."""
+    return FLIP_YZ @ c2w @ FLIP_YZ
+
+
+def flip_points(points: np.ndarray) -> np.ndarray:
+    """Points [..., 3] in the other convention of `FLIP_YZ`."""
+    return points * FLIP_YZ.diagonal()[:3]
+
 
 def pose(rotation: Tensor, position: Tensor) -> Tensor:
     matrix = torch.eye(4, dtype=rotation.dtype).repeat(*rotation.shape[:-2], 1, 1)

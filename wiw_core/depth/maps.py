@@ -8,14 +8,19 @@ from torch import Tensor
 
 from ..checks import require_shape
 from ..grid import Size
-from ..images import pick, size_of, within_area
+from ..images import pick, same_aspect, size_of, stack_frames, within_area
 
 DepthKind = Literal["auto", "distance", "disparity", "distance, near is white"]
 DEPTH_KINDS: tuple[DepthKind, ...] = get_args(DepthKind)
 
 DEFAULT_DEPTH_RATIO = 10.0  # far : near, for maps that have lost their scale
-MAX_STORED_PIXELS = 1280 * 832  # a frame; the warp solves no finer geometry than this
-MAX_STORED_VALUES = 2**30  # a clip
+MAX_STORED_PIXELS = 1280 * 832  # in one frame; the warp solves no finer geometry than this
+MAX_STORED_VALUES = 2**30  # in a whole clip, which is 4 GiB
+MAX_TINT = 0.04  # mean spread of R, G and B in a grey picture. Lossy video stays below it, and a colour map does not
+MAX_PICTURE_VALUE = 1.5  # resizing can overshoot 1 a little; higher values are measurements, and no picture
+RANGE_SAMPLES = 2**20  # values from which a clip's nearest and farthest are estimated
+RANGE_QUANTILES = (0.0005, 0.9995)  # leave out stray pixels, which would otherwise set the scale of the whole clip
+MAX_ASPECT_FACTOR = 1.25  # networks round small sizes coarsely; 4:3 against 16:9 is 1.33, and is refused
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,43 +33,78 @@ class DepthMaps:
         require_shape("Depth", self.values.shape, ("T", "H", "W"))
 
 
+def _stored_size(maps: Tensor, clip_length: int) -> Size:
+    return within_area(size_of(maps), min(MAX_STORED_PIXELS, MAX_STORED_VALUES / clip_length))
+
+
+def _picked(maps: Tensor, size: Size) -> Tensor:
+    """`pick`, one frame at a time, so that its intermediate copies stay small."""
+    return maps if size_of(maps) == size else stack_frames((pick(each, size)[0] for each in maps.split(1)), len(maps))
+
+
 def compact(maps: Tensor, clip_length: int) -> Tensor:
-    """Maps [n, H, W] at no more resolution than a scene of that length keeps."""
-    return pick(maps, within_area(size_of(maps), min(MAX_STORED_PIXELS, MAX_STORED_VALUES / clip_length)))
+    """Maps [n, H, W] at no more resolution than a scene of that length keeps. Small enough maps are not copied."""
+    return _picked(maps, _stored_size(maps, clip_length))
 
 
 def grey(image: Tensor, name: str) -> Tensor:
-    """The one channel of a grey picture [H, W, C] in 0..1. Lossy video tints grey a little; a colour map, a lot."""
+    """A view of one channel of a grey picture [H, W, C] in 0..1. A picture in colour is refused."""
     if image.shape[-1] < 3:
-        return image[..., 0].float()
+        return image[..., 0]
     probe = image[::8, ::8, :3].float().nan_to_num(0, 0, 0)
-    if (probe.amax(-1) - probe.amin(-1)).mean() > 0.04 * max(1.0, float(probe.mean())):
+    if (probe.amax(-1) - probe.amin(-1)).mean() > MAX_TINT * max(1.0, float(probe.mean())):
         raise ValueError(f"{name} is in colour, so it is a colour map or an ordinary picture. Export depth as grey.")
-    return image[..., 1].float()
+    return image[..., 1]
 
 
 def from_pictures(images: Tensor) -> DepthMaps:
-    """From grey images [T, H, W, C]."""
-    values = torch.cat([compact(grey(image, "The depth")[None], len(images)) for image in images])
-    measured = bool(values.nan_to_num(0, 0, 0).max() > 1.5)
+    """From grey images [T, H, W, C]. The maps are a view of them, unless they are too large to store."""
+    for image in images:
+        grey(image, "The depth")
+    values = compact(images[..., 0 if images.shape[-1] < 3 else 1], len(images))
+    measured = any(frame.nan_to_num(0, 0, 0).max() > MAX_PICTURE_VALUE for frame in values)
     return DepthMaps(values, measured, None if measured else "disparity")
+
+
+def from_network(depth: Tensor, sky: Tensor | None, threshold: float) -> Tensor:
+    """A network's depth [T, H, W] as a scene stores it, and infinite where `sky` reaches `threshold`.
+
+    It is returned as it is if that changes nothing.
+    """
+    size = _stored_size(depth, len(depth))
+    if sky is not None and not any((frame >= threshold).any() for frame in sky):
+        sky = None
+    if sky is None and size == size_of(depth):
+        return depth.to("cpu", torch.float32)
+
+    def stored(number: int) -> Tensor:
+        frame = depth[number].to("cpu", torch.float32)
+        frame = frame if sky is None else frame.masked_fill(sky[number].cpu() >= threshold, torch.inf)
+        return pick(frame[None], size)[0]
+
+    return stack_frames(map(stored, range(len(depth))), len(depth))
 
 
 def _extremes(values: Tensor, positive: bool) -> tuple[float, float]:
     """The clip's lowest and highest finite value, leaving out stray pixels."""
-    probe = pick(values, within_area(size_of(values), 2**20 / len(values))).flatten()
+    probe = _picked(values, within_area(size_of(values), RANGE_SAMPLES / len(values))).float().flatten()
     probe = probe[probe.isfinite() & ((probe > 0) | (not positive))]
     if not len(probe):
         raise ValueError("The depth has no usable value: all of it is zero, negative, infinite or NaN.")
-    low, high = probe.quantile(torch.tensor([0.0005, 0.9995])).tolist()
+    low, high = probe.quantile(torch.tensor(RANGE_QUANTILES)).tolist()
     return low, high
 
 
 def looks_inverted(depth: Tensor) -> bool:
-    """Whether a scene with things in it comes nearer towards the top. A floor makes nearly all do the opposite."""
-    probe = pick(depth[:: -(-len(depth) // 16)], (24, 24))
+    """Whether the depth is probably the wrong way round, judged on 16 frames of 24x24 values.
+
+    A floor makes nearly every shot farther towards the top. So the depth is suspect if its top is clearly nearer than
+    its bottom. The middle must also differ from both sides, because a bare slope could be a ceiling.
+    """
+    probe = _picked(depth[:: -(-len(depth) // 16)], (24, 24))
 
     def farther(first: Tensor, second: Tensor) -> Tensor:
+        """1 where `first` is over 2% farther, -1 where `second` is, and NaN where either is unknown."""
         known = (first > 0) & (second > 0)
         return ((first > 1.02 * second).float() - (second > 1.02 * first).float()).where(known, torch.nan)
 
@@ -72,18 +112,22 @@ def looks_inverted(depth: Tensor) -> bool:
     return bool(farther(probe[:, :-8], probe[:, 8:]).nanmean() < -0.3 and (left * right > 0).float().mean() > 0.05)
 
 
-def to_depth(maps: DepthMaps, kind: DepthKind = "auto", depth_ratio: float | None = None) -> Tensor:
+def to_depth(
+    maps: DepthMaps, kind: DepthKind = "auto", depth_ratio: float | None = None, in_place: bool = False
+) -> Tensor:
     """z-depth [T, h, w], with 0 for unknown and inf for sky.
 
     Measured distance keeps its units unless `depth_ratio` is given. Anything else has lost its scale and offset,
     so the clip's nearest value goes to 1 and its farthest to `depth_ratio`.
+
+    Maps that need no change are returned without a copy. Others are overwritten only with `in_place`.
     """
     held = maps.usual_kind if kind == "auto" else kind
     if held is None:
         raise ValueError("This depth has values above 1, which could be distance or disparity. Say which kind it is.")
     if depth_ratio is not None and depth_ratio < 1:
         raise ValueError(f"The depth ratio is far : near, so it cannot be below 1, but it is {depth_ratio}.")
-    depth = _converted(maps, held, depth_ratio)
+    depth = _converted(maps, held, depth_ratio, in_place)
     if kind == "auto" and looks_inverted(depth):
         other = "disparity" if held == "distance" else "distance"
         raise ValueError(
@@ -93,23 +137,32 @@ def to_depth(maps: DepthMaps, kind: DepthKind = "auto", depth_ratio: float | Non
     return depth
 
 
-def _converted(maps: DepthMaps, held: DepthKind, depth_ratio: float | None) -> Tensor:
-    values = maps.values.float()
-    in_units = maps.measured and held == "distance"
+def _converted(maps: DepthMaps, held: DepthKind, depth_ratio: float | None, in_place: bool) -> Tensor:
+    values, in_units = maps.values, maps.measured and held == "distance"
     low, high = _extremes(values, positive=in_units)
-    if in_units and depth_ratio is None:
-        return values.nan_to_num(0, torch.inf, 0).clamp_(min=0)
-    far = depth_ratio or DEFAULT_DEPTH_RATIO
-    depth = (values - low).div_(high - low or 1)
-    if held == "disparity":
-        depth.clamp_(0, 2).mul_(1 - 1 / far).add_(1 / far).reciprocal_()
-    elif held == "distance":
-        depth.clamp_(min=0).mul_(far - 1).add_(1)
-    else:
-        depth.clamp_(max=1).mul_(1 - far).add_(far)
-    if in_units:
-        depth.masked_fill_(values <= 0, 0)
-    return depth.nan_to_num_(0, torch.inf, 0)
+    keeps_units, far = in_units and depth_ratio is None, depth_ratio or DEFAULT_DEPTH_RATIO
+    is_storable = values.dtype == torch.float32 and values.is_contiguous()
+    if keeps_units and is_storable and values.min() >= 0:  # the minimum is NaN if any value is
+        return values
+
+    def converted(frame: Tensor) -> Tensor:
+        if keeps_units:
+            return frame.nan_to_num(0, torch.inf, 0).clamp_(min=0)
+        depth = (frame - low).div_(high - low or 1)
+        if held == "disparity":  # stray pixels may come to about half the nearest distance, and no nearer
+            depth.clamp_(0, 2).mul_(1 - 1 / far).add_(1 / far).reciprocal_()
+        elif held == "distance":
+            depth.clamp_(min=0).mul_(far - 1).add_(1)
+        else:
+            depth.clamp_(max=1).mul_(1 - far).add_(far)
+        if in_units:
+            depth.masked_fill_(frame <= 0, 0)
+        return depth.nan_to_num_(0, torch.inf, 0)
+
+    result = values if in_place and is_storable else values.new_empty(values.shape, dtype=torch.float32)
+    for number, frame in enumerate(values):
+        result[number] = converted(frame.float())
+    return result
 
 
 def require_fit(name: str, maps: Tensor, frames: int, size: Size, whose: str = "the video") -> None:
@@ -117,7 +170,8 @@ def require_fit(name: str, maps: Tensor, frames: int, size: Size, whose: str = "
     if len(maps) != frames:
         raise ValueError(f"{name} has {len(maps)} frames and {whose} has {frames}. Trim both to the same range.")
     width, height = size_of(maps)
-    if not 0.8 < (width / height) / (size[0] / size[1]) < 1.25 and width != height:
+    # Some networks squeeze every picture into a square.
+    if width != height and not same_aspect((width, height), size, MAX_ASPECT_FACTOR):
         raise ValueError(
             f"{name} is {width}x{height} and {whose} is {size[0]}x{size[1]}. "
             "One of them is rotated, cropped or from another clip."

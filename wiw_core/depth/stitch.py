@@ -10,15 +10,18 @@ from torch import Tensor
 from ..camera.poses import between, blend, mean_pose
 
 ZOOM_RANGE = 1.15  # a focal length that varies by less than this factor is a fixed lens with a noisy estimate
+SAME_SURFACE = 0.1  # two depths whose logarithms differ by less than this are blended; others are not
+MEDIAN_RADIUS, MEAN_RADIUS = 7, 3  # frames: the median removes wrong estimates of the lens, and the mean its steps
 
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
-    """What a network says of some frames."""
+    """The depth of some frames, with their poses and intrinsics if the source gives them."""
 
     depth: Tensor  # [n, h, w]
     c2w: Tensor | None = None  # [n, 4, 4]
-    intrinsics: Tensor | None = None  # [n, 4], as shares of the frame's width and height
+    intrinsics: Tensor | None = None  # [n, 4], as fractions of the frame's width and height
+    owns_depth: bool = False  # nothing else holds `depth`, so making a scene of it may overwrite it
 
 
 def windows(frames: int, length: int, overlap: int) -> list[range]:
@@ -63,7 +66,7 @@ def stitch(estimate: Callable[[range], Geometry], spans: list[range]) -> Geometr
         scale = _scale(depth[old], part.depth[:shared])
         before, after = depth[old], part.depth[:shared] * scale
         # Where the two disagree about the surface, a blend would float between them.
-        alike, fraction = (after / before).log().abs() < 0.1, fade[:, None, None]
+        alike, fraction = (after / before).log().abs() < SAME_SURFACE, fade[:, None, None]
         depth[old] = torch.where(alike, before.lerp(after, fraction), torch.where(fraction < 0.5, before, after))
         depth[new] = part.depth[shared:] * scale
         if part.c2w is not None:
@@ -79,15 +82,21 @@ def stitch(estimate: Callable[[range], Geometry], spans: list[range]) -> Geometr
             intrinsics[old] = intrinsics[old].lerp(part.intrinsics[:shared], fade[:, None])
             intrinsics[new] = part.intrinsics[shared:]
         done = span.stop
+    c2w_found, intrinsics_found = part.c2w is not None, part.intrinsics is not None
     return Geometry(
-        depth, None if part.c2w is None else between(c2w[0], c2w), None if part.intrinsics is None else intrinsics
+        depth, between(c2w[0], c2w) if c2w_found else None, intrinsics if intrinsics_found else None, owns_depth=True
     )
 
 
 def steady_intrinsics(intrinsics: Tensor) -> Tensor:
-    """Per-frame lens estimates [T, 4] without their jitter: one lens for the clip, unless it clearly zooms."""
-    around = (torch.arange(len(intrinsics))[:, None] + torch.arange(-7, 8)).clamp(0, len(intrinsics) - 1)
-    smooth = intrinsics[around].median(1).values[around[:, 4:-4]].mean(1)
+    """Per-frame intrinsics [T, 4] without their jitter: one lens for the clip, unless it clearly zooms."""
+
+    def around(radius: int) -> Tensor:
+        return (torch.arange(len(intrinsics))[:, None] + torch.arange(-radius, radius + 1)).clamp(
+            0, len(intrinsics) - 1
+        )
+
+    smooth = intrinsics[around(MEDIAN_RADIUS)].median(1).values[around(MEAN_RADIUS)].mean(1)
     if smooth[:, 0].max() > ZOOM_RANGE * smooth[:, 0].min():
         return smooth
     return intrinsics.median(0).values.expand_as(intrinsics)

@@ -8,7 +8,7 @@ from scipy import ndimage
 from torch import Tensor
 
 from ..depth.maps import require_fit
-from ..images import as_float, box_mean, dilate, erode, pick, resize, size_of, stretch, within_area
+from ..images import as_float, box_mean, dilate, erode, pick, resize, same_aspect, size_of, stretch, within_area
 from ..progress import SILENT, Progress
 from ..scene.edit import Edit
 from ..scene.scene import Scene
@@ -50,7 +50,7 @@ def edit_scene(
     if scene.edit:
         raise ValueError("This scene is already edited. Make all the changes in one edited frame.")
     (width, height), size = size_of(image[None]), within_area(scene.size, MASK_PIXELS)
-    if abs(np.log(width / height * scene.size[1] / scene.size[0])) > 0.04:
+    if not same_aspect((width, height), scene.size):
         raise ValueError(f"The edited frame is {width}x{height}, which is not the shape of the clip's {scene.size}.")
     original, edited = scene.colours(torch.tensor([0]), scene.size), resize(as_float(image[None].cpu()), scene.size)
     edited = original.lerp(edited[..., :3], edited[..., 3:]) if edited.shape[-1] == 4 else edited.expand_as(original)

@@ -13,7 +13,7 @@ from ..backbone.config import Config
 from ..backbone.identity import Identity
 from ..camera.camera import Camera
 from ..camera.steps import CameraSteps
-from ..files import atomic_write
+from ..files import atomic_write, reading
 from ..scene.fingerprint import Content
 from .take import Take
 
@@ -56,8 +56,6 @@ def save_take(take: Take, path: Path) -> None:
 
 
 def _read(path: Path) -> Take:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise ValueError(f"it is over {MAX_FILE_BYTES >> 30} GiB")
     with safetensors.safe_open(path, framework="pt") as file:
         if KEY not in (file.metadata() or {}):
             raise ValueError("it was not written by Save Take")
@@ -87,11 +85,10 @@ def _read(path: Path) -> Take:
 def load_take(path: Path, model: Identity | None = None) -> Take:
     """With `model`, a take that another model made is refused."""
     try:
-        take = _read(path)
-    except ValueError as error:
-        raise ValueError(f"{path.name} cannot be read as a take: {str(error).rstrip('.')}.") from error
+        with reading(path, "a take", MAX_FILE_BYTES):
+            take = _read(path)
     except (safetensors.SafetensorError, LookupError, TypeError, OSError, ArithmeticError) as error:
-        raise ValueError(f"{path.name} is missing, cut short or damaged ({error!r}).") from error
+        raise ValueError(f"{path.name} is cut short or damaged ({error!r}).") from error
     if model:
         take.require_model(model)
     return take

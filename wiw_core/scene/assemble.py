@@ -44,5 +44,6 @@ def assemble_scene(
     solution = solve(footage.frames, geometry.depth if geometry else None, intrinsics, clip)
     depth = geometry.depth if geometry else torch.full((frames, 1, 1), torch.inf)
     if (solution.depth_scales != 1).any():
-        depth = depth * solution.depth_scales[:, None, None]
+        scales = solution.depth_scales[:, None, None]
+        depth = depth.mul_(scales) if geometry and geometry.owns_depth else depth * scales
     return Scene(footage.frames, depth, solution.camera, footage.playback, mask, solution.breaks)

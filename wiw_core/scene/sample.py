@@ -49,5 +49,6 @@ def second_view() -> Tensor:
 
 def sample_scene() -> Scene:
     footage, camera = read_video(VIDEO), sample_camera()
-    depth, mask = (read_depth(FOLDER / name).values for name in ("inverse_depth.mkv", "mask.mkv"))
-    return Scene(footage.frames, WHITE_DEPTH / depth, camera, footage.playback, mask > 0.5)
+    mask = read_depth(FOLDER / "mask.mkv").values > 0.5
+    depth = read_depth(FOLDER / "inverse_depth.mkv").values.reciprocal_().mul_(WHITE_DEPTH)
+    return Scene(footage.frames, depth, camera, footage.playback, mask)

@@ -1,9 +1,8 @@
 """Posed bodies and Gaussian avatars from other programs."""
 
-import contextlib
-from collections.abc import Iterator
 from pathlib import Path
 
+from ...files import reading
 from ...progress import SILENT, Progress
 from ...scene.scene import Scene
 from ..gaussians import Gaussians
@@ -16,18 +15,6 @@ GLTF_SUFFIXES = (".glb", ".gltf")
 MAX_FILE_BYTES = 2**30
 
 
-@contextlib.contextmanager
-def _reading(path: Path, what: str) -> Iterator[None]:
-    try:
-        if not path.exists():
-            raise ValueError("it does not exist")
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise ValueError(f"it is over {MAX_FILE_BYTES >> 30} GiB")
-        yield
-    except ValueError as error:
-        raise ValueError(f"{path.name} cannot be read as {what}: {str(error).rstrip('.')}.") from error
-
-
 def read_body(
     path: Path,
     scene: Scene,
@@ -36,7 +23,7 @@ def read_body(
     progress: Progress = SILENT,
 ) -> Bodies:
     """An animated glTF, sampled at `scene`'s frame times, or a folder of SMPL-X parameters with their model file."""
-    with _reading(path, "a body"):
+    with reading(path, "a body", MAX_FILE_BYTES):
         if path.suffix.lower() in GLTF_SUFFIXES and path.is_file():
             return read_gltf_body(path, scene, use_camera, progress)
         if not path.is_dir() and path.suffix.lower() != ".json":
@@ -45,5 +32,5 @@ def read_body(
 
 
 def read_gaussians(path: Path) -> Gaussians:
-    with _reading(path, "a Gaussian avatar"):
+    with reading(path, "a Gaussian avatar", MAX_FILE_BYTES):
         return read_ply(path)

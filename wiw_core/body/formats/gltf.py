@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ...camera.camera import Camera
 from ...camera.formats.gltf import camera_at
-from ...camera.poses import transform
+from ...camera.poses import flip_points, transform
 from ...limits import MAX_FRAMES
 from ...media.gltf_scene import GltfScene, malformed
 from ...progress import Progress
@@ -22,7 +22,6 @@ from ..skin import Skin, texel_levels, texels
 from .gltf_colours import base_colours, has_colours
 
 TRIANGLES = 4  # glTF's code
-TO_OPENCV = np.array([1.0, -1, -1])
 
 
 class Part(NamedTuple):
@@ -85,7 +84,7 @@ def _posed(file: GltfScene, part: Part, seconds: np.ndarray, progress: Progress)
         points = sum((amounts[frame, n] * shape for n, shape in shapes.items() if amounts[frame, n]), rest)
         blended = (weights @ joints[:, :3].reshape(-1, 12)).reshape(-1, 3, 4)
         vertices[frame] = torch.from_numpy(
-            (np.einsum("vij,vj->vi", blended[..., :3], points) + blended[..., 3]) * TO_OPENCV
+            flip_points(np.einsum("vij,vj->vi", blended[..., :3], points) + blended[..., 3])
         )
     return vertices
 

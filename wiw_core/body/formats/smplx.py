@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ...camera.camera import Camera
 from ...checks import DAMAGED_ARRAY
+from ...files import require_file_size, require_unpacked_size
 from ...limits import require_within_limits
 from ...progress import Progress
 from ..people import Bodies, from_detections, require_small_enough
@@ -27,7 +28,7 @@ JOINTS = {
 }
 SIZES = {name: 3 * count for name, count in JOINTS.items()} | {"trans": 3, "focal": 2, "princpt": 2, "img_size_wh": 2}
 ARRAYS = ("v_template", "shapedirs", "posedirs", "J_regressor", "weights", "kintree_table", "f")
-MAX_ARRAY_BYTES, LARGEST_FRAME = 2**29, 2**20
+MAX_ARRAY_BYTES, MAX_FRAME_BYTES = 2**29, 2**20
 BATCH = 32
 
 
@@ -41,8 +42,7 @@ class Frame(NamedTuple):
 
 def _read_frame(path: Path) -> Frame:
     try:
-        if path.stat().st_size > LARGEST_FRAME:
-            raise ValueError("it is too large")
+        require_file_size(path, MAX_FRAME_BYTES)
         content = json.loads(path.read_bytes())
         if missing := [name for name in ("betas", *SIZES) if name not in content]:
             raise ValueError(f"it has no {missing[0]}")
@@ -75,8 +75,7 @@ def _read_model(path: Path) -> dict[str, Tensor]:
     """The smplx package would unpickle the file, so only its skinning is used."""
     try:
         with zipfile.ZipFile(path) as archive:
-            if any(member.file_size > MAX_ARRAY_BYTES for member in archive.infolist()):
-                raise ValueError("an array is too large")
+            require_unpacked_size(archive, MAX_ARRAY_BYTES)
         with np.load(path, allow_pickle=False) as arrays:
             model = {name: torch.from_numpy(arrays[name].astype(np.float64)).float() for name in ARRAYS}
         count, joints = len(model["v_template"]), sum(JOINTS.values())

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from ...files import reading
 from ..camera import Camera
 from . import arrays, gltf, solvers, text
 from .track import CameraTrack
@@ -22,15 +23,11 @@ def read_track(path: Path | str, rotation_order: str = text.BLENDER_ORDER, name:
     elif path.name in ("intrinsics.npy", "cameras.txt"):
         path = path.with_name("poses.npy" if path.suffix == ".npy" else "images.txt")
     suffix = path.suffix.lower()
-    try:
+    with reading(path, "a camera", MAX_FILE_BYTES):
         if not path.is_file():
-            raise ValueError(
-                "it holds no poses.npy, images.txt or transforms.json" if path.is_dir() else "it does not exist"
-            )
+            raise ValueError("it holds no poses.npy, images.txt or transforms.json")
         if suffix not in SUFFIXES:
             raise ValueError(f"its type is not one of {', '.join(SUFFIXES)}. Export .chan or glTF, or COLMAP as text")
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise ValueError(f"it is over {MAX_FILE_BYTES >> 20} MiB")
         if suffix == ".chan":
             return text.read_chan(path, rotation_order)
         if suffix in (".glb", ".gltf"):
@@ -38,8 +35,6 @@ def read_track(path: Path | str, rotation_order: str = text.BLENDER_ORDER, name:
         if suffix == ".json":
             return solvers.read_json(path, name)
         return arrays.read_arrays(path) if suffix in (".npy", ".npz") else text.read_table(path)
-    except ValueError as error:
-        raise ValueError(f"{path.name} cannot be read as a camera: {str(error).rstrip('.')}.") from error
 
 
 def read_camera(path: Path | str, rotation_order: str = text.BLENDER_ORDER, name: str = "") -> Camera:

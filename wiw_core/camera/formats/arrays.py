@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from ...checks import DAMAGED_ARRAY
+from ...files import require_unpacked_size
 from ..camera import Camera
 from .track import CameraTrack, make_track
 
@@ -19,8 +20,8 @@ def _load(path: Path) -> dict[str, np.ndarray]:
         if not isinstance(loaded, np.lib.npyio.NpzFile):
             return {"poses": np.array(loaded, float)}
         with loaded:
-            if loaded.zip and any(member.file_size > MAX_ARRAY_BYTES for member in loaded.zip.infolist()):
-                raise ValueError("too large")
+            if loaded.zip:
+                require_unpacked_size(loaded.zip, MAX_ARRAY_BYTES)
             return {name: np.array(loaded[name], float) for name in (*POSE_NAMES, "intrinsics") if name in loaded}
     except DAMAGED_ARRAY as error:
         raise ValueError(f"{path.name} is not a plain array of numbers under {MAX_ARRAY_BYTES >> 20} MiB") from error

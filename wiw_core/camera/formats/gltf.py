@@ -8,7 +8,8 @@ from scipy.spatial.transform import Rotation
 from ...libraries import format_library
 from ...media.gltf_scene import POINTER, GltfScene, malformed
 from ..camera import Camera
-from .track import NOMINAL_SIZE, CameraTrack, flipped, make_track, vertical_degrees, vertical_intrinsics
+from ..poses import flip_poses
+from .track import NOMINAL_SIZE, CameraTrack, make_track, vertical_degrees, vertical_intrinsics
 
 PROPERTIES = ("translation", "rotation", "scale")
 
@@ -26,7 +27,7 @@ def camera_at(scene: GltfScene, node: int, times: np.ndarray, aspect: float = 16
     c2w[:, :3, :3] /= np.linalg.norm(c2w[:, :3, :3], axis=1, keepdims=True)  # a scaled parent does not scale the view
     size = (round(NOMINAL_SIZE[1] * (optics.aspectRatio or aspect)), NOMINAL_SIZE[1])
     degrees = np.degrees(scene.animated((None, _zoom_pointer(camera)), times, [optics.yfov])[:, 0])
-    return make_track(flipped(c2w), vertical_intrinsics(degrees, size), size, times, vertical=True)
+    return make_track(flip_poses(c2w), vertical_intrinsics(degrees, size), size, times, vertical=True)
 
 
 def read_gltf(path: Path, name: str) -> CameraTrack:
@@ -51,7 +52,7 @@ def read_gltf(path: Path, name: str) -> CameraTrack:
 def glb_bytes(camera: Camera, seconds: np.ndarray) -> bytes:
     """A key at each of `seconds`. A zoom is written with KHR_animation_pointer, which older importers ignore."""
     pygltflib = format_library("pygltflib")
-    c2w, angles = flipped(camera.c2w.double().numpy()), np.radians(vertical_degrees(camera))
+    c2w, angles = flip_poses(camera.c2w.double().numpy()), np.radians(vertical_degrees(camera))
     turns = Rotation.from_matrix(c2w[:, :3, :3]).as_quat()
     turns[1:] *= np.cumprod(np.where((turns[1:] * turns[:-1]).sum(1) < 0, -1, 1))[:, None]  # the short way round
     arrays = [np.asarray(each, "<f4") for each in (seconds, c2w[:, :3, 3], turns, angles)]

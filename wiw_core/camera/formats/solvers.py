@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ..poses import aimed
-from .track import NOMINAL_SIZE, CameraTrack, flipped, make_track, matrices, natural_order, vertical_intrinsics
+from ..poses import aimed, flip_points, flip_poses
+from .track import NOMINAL_SIZE, CameraTrack, make_track, matrices, natural_order, vertical_intrinsics
 
 
 def _from_opengl(rows: list[Any]) -> np.ndarray:
     poses = np.array(rows, float).reshape(len(rows), -1, 4)
-    return flipped(matrices(poses[:, :3, :3], poses[:, :3, 3]))
+    return flip_poses(matrices(poses[:, :3, :3], poses[:, :3, 3]))
 
 
 def _transforms(data: dict[str, Any]) -> CameraTrack:
@@ -85,9 +85,9 @@ def from_viewer(views: dict[str, Any] | list[dict[str, Any]]) -> tuple[CameraTra
         up = vector(view, "up") if view.get("up") else np.array([0, 1, 0])
         return aimed(vector(view, "position") - vector(view, "target"), up)
 
-    c2w = flipped(matrices([rotation(view) for view in views], [vector(view, "position") for view in views]))
+    c2w = flip_poses(matrices([rotation(view) for view in views], [vector(view, "position") for view in views]))
     intrinsics = None
     if all(view.get("fov") for view in views):
         intrinsics = vertical_intrinsics([view["fov"] for view in views], NOMINAL_SIZE)
         intrinsics[:, :2] *= [[view.get("zoom") or 1] for view in views]
-    return make_track(c2w, intrinsics, vertical=True), vector(views[0], "target") * (1, -1, -1)
+    return make_track(c2w, intrinsics, vertical=True), flip_points(vector(views[0], "target"))

@@ -10,10 +10,10 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ..camera import Camera
+from ..poses import flip_poses
 from .track import (
     NOMINAL_SIZE,
     CameraTrack,
-    flipped,
     make_track,
     matrices,
     natural_order,
@@ -86,13 +86,13 @@ def read_chan(path: Path, order: str) -> CameraTrack:
         raise ValueError(f"the rotation order {order} is not one of {', '.join(ROTATION_ORDERS)}")
     table = _table(_data(path), (7, 8), "frame tx ty tz rx ry rz, and optionally the vertical field of view")
     angles = table[:, [4 + "XYZ".index(axis) for axis in order.upper()]]
-    c2w = flipped(matrices(Rotation.from_euler(order.lower(), angles, degrees=True).as_matrix(), table[:, 1:4]))
+    c2w = flip_poses(matrices(Rotation.from_euler(order.lower(), angles, degrees=True).as_matrix(), table[:, 1:4]))
     intrinsics = vertical_intrinsics(table[:, 7], NOMINAL_SIZE) if table.shape[1] == 8 else None
     return make_track(c2w, intrinsics, stamps=table[:, 0], vertical=True)
 
 
 def chan_text(camera: Camera, order: str = BLENDER_ORDER, first_frame: int = 1) -> str:
-    c2w = flipped(camera.c2w.double().numpy())
+    c2w = flip_poses(camera.c2w.double().numpy())
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Gimbal lock")  # the angles are then not unique, but they are right
         angles = Rotation.from_matrix(c2w[:, :3, :3]).as_euler(order.lower(), degrees=True)

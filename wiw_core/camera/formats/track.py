@@ -12,7 +12,6 @@ from ...grid import Size
 from ..camera import Camera, centred_intrinsics
 
 NOMINAL_SIZE = (1920, 1080)  # for files that store none
-FLIP = np.diag([1.0, -1, -1, 1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,11 +22,6 @@ class CameraTrack:
     ]  # what the file says of it: nothing, its vertical angle, or all of it
     stamps: np.ndarray  # when each pose is, ascending, in any unit
     metres: float = 1.0  # in a unit, where the format says
-
-
-def flipped(c2w: np.ndarray) -> np.ndarray:
-    """Between OpenGL's axes (y up, looking down -z) and OpenCV's, for the camera and the world alike."""
-    return FLIP @ c2w @ FLIP
 
 
 def matrices(rotation: ArrayLike, position: ArrayLike) -> np.ndarray:
