@@ -60,7 +60,7 @@ def _layer_outputs() -> list[io.Output]:
             display_name="body", tooltip="The people, where the scene does not hide them. For Encode Evidence."
         ),
         VIEW.Output(
-            display_name="warp", tooltip="Without the doubtful background round them. Encode it in place of Warp's."
+            display_name="warp", tooltip="The warp, cleared round the people. Encode it in place of Warp's view."
         ),
     ]
 
@@ -89,7 +89,7 @@ class LoadBody(io.ComfyNode):
                 io.Boolean.Input(
                     "use_camera",
                     default=True,
-                    tooltip="A glTF's camera is the clip's. Without, the figure is stood on the subject mask.",
+                    tooltip="On if the glTF's camera filmed the clip. Off, the subject mask places the figure.",
                 ),
             ],
             outputs=[BODY.Output(display_name="body", tooltip="For Fit Avatar, or as Transfer Motion's driver.")],
@@ -141,7 +141,7 @@ class FitAvatar(io.ComfyNode):
             node_id="WiWFitAvatar",
             display_name="Fit Avatar",
             category=CATEGORY,
-            description="Put posed people into the scene's frame and depth scale, and colour them from the clip.",
+            description="Place posed people in the scene, at the right size, and colour them from the clip.",
             search_aliases=["body proxy", "sam 3d body", "align", "texture"],
             inputs=[
                 scene_input(),

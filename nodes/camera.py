@@ -51,7 +51,7 @@ def _move_input() -> io.Input:
 
 
 def anchor_input() -> io.Input:
-    tooltip = "Riding keeps the source camera's own motion under the move. Locking takes it out, for the whole chain."
+    tooltip = "Riding adds the move to the source camera's own motion. Locking takes it out, for the whole chain."
     return io.Combo.Input("anchor", options=[RIDE, LOCKED], tooltip=tooltip)
 
 

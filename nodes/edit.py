@@ -19,7 +19,7 @@ class EditScene(io.ComfyNode):
             node_id="WiWEdit",
             display_name="Edit",
             category=CATEGORY,
-            description="Start from an edited first frame. The old content gives no evidence, so the edit lasts.",
+            description="Start from an edited first frame. What you changed is hidden from the model in later frames.",
             search_aliases=["inpaint", "replace object", "remove object", "first frame edit"],
             inputs=[
                 scene_input(),
@@ -30,7 +30,7 @@ class EditScene(io.ComfyNode):
                 io.Combo.Input(
                     "kind",
                     options=["replace or add", REMOVE],
-                    tooltip="When something is removed, what other frames saw behind it becomes evidence.",
+                    tooltip="With remove, the gap is filled with what other frames saw behind the object.",
                 ),
                 io.Float.Input(
                     "carry",
@@ -38,7 +38,7 @@ class EditScene(io.ComfyNode):
                     min=0,
                     max=1,
                     step=0.125,
-                    tooltip="Carry the edit along the motion as evidence of this weight. Try 0.25 if the edit fades.",
+                    tooltip="How far a copy of the edit, pasted into later frames, is trusted. Try 0.25 if it fades.",
                 ),
                 io.Boolean.Input(
                     "follow", default=True, tooltip="A single mask follows the picture. Off, it stays where it is."
@@ -51,7 +51,7 @@ class EditScene(io.ComfyNode):
             ],
             outputs=[
                 SCENE.Output(display_name="scene", tooltip="For the camera nodes and Set Up Shot."),
-                io.Mask.Output(display_name="masks", tooltip="What gives no evidence in each frame."),
+                io.Mask.Output(display_name="masks", tooltip="What is hidden from the model in each frame."),
             ],
         )
 

@@ -32,7 +32,7 @@ class EncodeEvidence(io.ComfyNode):
             node_id="WiWEncodeEvidence",
             display_name="Encode Evidence (K/V Cache Encoder)",
             category=CATEGORY,
-            description="Encode a view and weigh its tokens. The Sampler turns this into keys and values.",
+            description="Prepare a view for the Sampler, which follows it where it is trusted and invents the rest.",
             search_aliases=["kv cache encoder", "vae encode"],
             inputs=[
                 view_input(),
@@ -40,7 +40,9 @@ class EncodeEvidence(io.ComfyNode):
                 vae_input(),
                 strength_input(),
                 steps_input(
-                    "steps", "Which of the four steps, 0 to 3, read it. Leaving out the last lets the model clean up."
+                    "steps",
+                    "The Sampler refines each chunk in steps 0 to 3, and sees this evidence in those listed. "
+                    "Leaving out step 3 lets it clean up the view's flaws.",
                 ),
             ],
             outputs=[EVIDENCE.Output(display_name="evidence", tooltip="For the Sampler.")],
@@ -59,8 +61,8 @@ class FindCorrespondences(io.ComfyNode):
             node_id="WiWCorrespondences",
             display_name="Correspondences",
             category=CATEGORY,
-            description="Link each token of the new view to the source token that shows the same surface. "
-            "The authors advise it for fast, articulated motion.",
+            description="Tell the model where each part of the new view is in the source clip. "
+            "Try it when limbs or other parts move fast.",
             search_aliases=["cgar", "tracks", "links"],
             inputs=[shot_input(), vae_input()],
             outputs=[CORRESPONDENCES.Output(display_name="correspondences", tooltip="For the Attention Patcher.")],
@@ -78,7 +80,7 @@ class PreviewEvidence(io.ComfyNode):
             node_id="WiWPreviewEvidence",
             display_name="Preview Evidence",
             category=CATEGORY,
-            description="Left, what the model is shown. Right, how far each token is trusted: "
+            description="Left, what the model is shown. Right, how far each part is trusted: "
             "green fully, amber half, and red not at all, so the model invents it.",
             search_aliases=["token weights", "support", "coverage"],
             inputs=[

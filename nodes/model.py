@@ -13,7 +13,7 @@ from . import host
 from .sockets import CATEGORY, CORRESPONDENCES, parse_steps, steps_input
 
 GUIDANCE = "wiw_guidance"  # the attachment that carries a Guidance on a MODEL
-PRECISION_HELP = "int8 halves the memory. fp8 is also faster on RTX 40 and newer, but rounds more."
+PRECISION_HELP = "int8 halves the memory. fp8 is also faster on RTX 40 and newer, but is less exact."
 
 
 def require_lingbot(model: Any) -> None:
@@ -50,7 +50,8 @@ class LoadModel(io.ComfyNode):
                 io.Combo.Input(
                     "precision",
                     options=["auto", *PRECISIONS],
-                    tooltip=f"Auto is bf16, or int8 where that does not fit. {PRECISION_HELP} 8-bit files stay so.",
+                    tooltip=f"Auto is bf16, or int8 where that does not fit. {PRECISION_HELP} "
+                    "A file that is already 8-bit loads as it is.",
                 ),
             ],
             outputs=[io.Model.Output(tooltip="For the World in World Sampler. LoRA loaders can patch it.")],
@@ -97,29 +98,37 @@ class AttentionPatcher(io.ComfyNode):
             node_id="WiWAttentionPatcher",
             display_name="Attention Patcher (CGAR + EWA)",
             category=CATEGORY,
-            description="Strengthen evidence (EWA) and route attention along correspondences (CGAR). "
-            "Bypass it, and all evidence joins one plain softmax.",
+            description="Make the model follow the evidence more closely. "
+            "Without this node it still sees the evidence, but is not pushed towards it.",
             search_aliases=["guidance", "evidence cfg", "routing"],
             inputs=[
                 io.Model.Input("model", tooltip="From Load Model."),
                 io.Float.Input(
                     "ewa_strength",
+                    display_name="push",
                     default=Guidance.ewa,
                     min=0,
                     max=10,
                     step=0.05,
-                    tooltip="How hard the result is pushed towards the evidence. 0 turns EWA off.",
+                    tooltip="How hard the result is pushed towards the evidence. Raise it if the result drifts, "
+                    "and lower it if the warp's flaws show. At 0 the model still sees the evidence.",
                 ),
                 io.Float.Input(
                     "cgar_weight",
+                    display_name="correspondence_weight",
                     default=Guidance.cgar,
                     min=0,
                     max=100,
                     step=0.1,
-                    tooltip="The weight of each token's linked source token. It acts only with correspondences.",
+                    tooltip="How much each part of the picture draws on the same part of the source clip. "
+                    "It does nothing until Correspondences is connected.",
                 ),
-                steps_input("ewa_steps", "The steps at which EWA acts. It never acts at the last, step 3."),
-                CORRESPONDENCES.Input("correspondences", optional=True, tooltip="Turns CGAR on."),
+                steps_input(
+                    "ewa_steps", "Which of the Sampler's steps, 0 to 2, are pushed. Step 3 never is.", "push_steps"
+                ),
+                CORRESPONDENCES.Input(
+                    "correspondences", optional=True, tooltip="From Correspondences. Try it for fast motion."
+                ),
             ],
             outputs=[io.Model.Output(tooltip="For the Sampler.")],
         )

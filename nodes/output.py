@@ -28,12 +28,16 @@ class Draft(io.ComfyNode):
             node_id="WiWDraft",
             display_name="Draft",
             category=CATEGORY,
-            description="Block a move in seconds: the warp with its holes filled from behind, and no generative model.",
+            description="Preview a move in seconds, without the video model. Background is smeared into the holes.",
             search_aliases=["previs", "preview move", "playblast"],
             inputs=[
                 shot_input(),
                 whole_clip_input(),
-                AVATAR.Input("avatar", optional=True, tooltip="Drawn where the warp lacks its people."),
+                AVATAR.Input(
+                    "avatar",
+                    optional=True,
+                    tooltip="From Fit Avatar. Fills in the sides of people that the clip lacks.",
+                ),
             ],
             outputs=[_video_output()],
         )

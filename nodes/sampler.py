@@ -29,13 +29,17 @@ class Sampler(io.ComfyNode):
             node_id="WiWSampler",
             display_name="Sampler (World in World)",
             category=CATEGORY,
-            description="Generate the shot 16 frames at a time, reading the evidence through the model's attention.",
+            description="Generate the shot, 16 frames at a time. The model follows the evidence, and invents the rest.",
             search_aliases=["autoregressive sampler", "rerender", "reshoot"],
             inputs=[
                 io.Model.Input("model", tooltip="From Load Model or the Attention Patcher."),
                 shot_input(),
                 vae_input(),
-                io.Conditioning.Input("prompt", tooltip="The subject and the scene, encoded with UMT5 (type wan)."),
+                io.Conditioning.Input(
+                    "prompt",
+                    tooltip="Describes the subject and the scene. From CLIP Text Encode, "
+                    "with umt5_xxl loaded as type wan.",
+                ),
                 io.Int.Input(
                     "seed",
                     default=42,
@@ -51,19 +55,21 @@ class Sampler(io.ComfyNode):
                     max=20,
                     step=0.1,
                     advanced=True,
-                    tooltip="Higher spends more of the four steps at high noise.",
+                    tooltip="Higher spends more of the four steps on the broad shapes, and lower on the fine detail.",
                 ),
                 io.Combo.Input(
                     "attention",
                     options=[EXACT, SAGE],
                     advanced=True,
-                    tooltip="SageAttention 2, which you install yourself, is faster and slightly lossy.",
+                    tooltip="SageAttention is faster, and changes the picture slightly. Install its version 2 first.",
                 ),
                 io.Combo.Input(
                     "kv_cache",
+                    display_name="frame_memory",
                     options=[EXACT, EIGHT_BIT],
                     advanced=True,
-                    tooltip="For machines short of RAM: 8-bit halves the keys and values, and is slightly lossy.",
+                    tooltip="How the model stores earlier frames and evidence. If the shot does not fit, "
+                    "8-bit halves that memory, and changes the picture slightly.",
                 ),
                 io.Conditioning.Input(
                     "scene_prompt",
@@ -80,7 +86,9 @@ class Sampler(io.ComfyNode):
             hidden=[io.Hidden.unique_id],
             outputs=[
                 TAKE.Output(display_name="take", tooltip="For Save Take, Continue Take or History Bank."),
-                io.Image.Output(display_name="frames", tooltip="At the working size. Finish restores the source's."),
+                io.Image.Output(
+                    display_name="frames", tooltip="At the model's size. Finish brings them to the clip's size."
+                ),
             ],
         )
 

@@ -20,7 +20,8 @@ class SetUpShot(io.ComfyNode):
             node_id="WiWSetUpShot",
             display_name="Set Up Shot",
             category=CATEGORY,
-            description="Fit a scene and a camera to the model: its working size, a hidden lead-in, and padding.",
+            description="Join a scene and a camera into a shot, at the size at which the model works. "
+            "Any frames that the model needs before or after it are added, and left out of the result.",
             search_aliases=["resolution", "working size"],
             inputs=[
                 scene_input(),
@@ -32,13 +33,13 @@ class SetUpShot(io.ComfyNode):
                     step=0.001,
                     advanced=True,
                     tooltip="The area at which the model works, in the clip's own shape. The default is 832x464, "
-                    "as the authors run it. Less needs less memory.",
+                    "as the method's authors run it. Lower it if memory runs out.",
                 ),
                 CAMERA.Input("camera", optional=True, tooltip="The new camera. By default, the source's own."),
                 TAKE.Input(
                     "take",
                     optional=True,
-                    tooltip="A take to continue or share. The shot gets its working size and lead-in.",
+                    tooltip="A take to continue or share. The shot then matches its size and its start.",
                 ),
             ],
             outputs=[SHOT.Output(display_name="shot", tooltip="For every node after this one.")],
@@ -60,7 +61,7 @@ class Warp(io.ComfyNode):
             node_id="WiWWarp",
             display_name="Warp",
             category=CATEGORY,
-            description="The source clip as the new camera sees it: colour, support and depth.",
+            description="The source clip as the new camera sees it, with holes where the clip saw nothing.",
             search_aliases=["reproject", "target view", "projection"],
             inputs=[shot_input(), whole_clip_input()],
             outputs=[VIEW.Output(display_name="view", tooltip="For Encode Evidence. Rendered when it is read.")],
@@ -78,12 +79,10 @@ class SourceView(io.ComfyNode):
             node_id="WiWSourceView",
             display_name="Source View",
             category=CATEGORY,
-            description="The clip itself, not warped and with its own cameras, as one more block of evidence.",
+            description="Let the model see the original clip too, as it was filmed.",
             search_aliases=["source anchors", "reference video"],
             inputs=[shot_input()],
-            outputs=[
-                VIEW.Output(display_name="view", tooltip="For Encode Evidence. Strength 0 is the paper's reading.")
-            ],
+            outputs=[VIEW.Output(display_name="view", tooltip="For Encode Evidence, with extra_push at 0.")],
         )
 
     @classmethod
@@ -98,13 +97,15 @@ class GetViewFrames(io.ComfyNode):
             node_id="WiWGetViewFrames",
             display_name="Get View Frames",
             category=CATEGORY,
-            description="A view's delivered frames as ordinary images and masks, at the working size.",
+            description="A view's frames as ordinary images and masks, at the model's size.",
             search_aliases=["warp to images", "hole mask"],
             inputs=[view_input(), shot_input()],
             outputs=[
                 io.Image.Output(display_name="images", tooltip="Black where there is no evidence."),
-                io.Mask.Output(display_name="support", tooltip="From 0 (no evidence) to 1."),
-                io.Mask.Output(display_name="disparity", tooltip="Inverse depth; 1 is the nearest in the shot."),
+                io.Mask.Output(display_name="trust", tooltip="0 in holes, and 1 where the picture is fully trusted."),
+                io.Mask.Output(
+                    display_name="disparity", tooltip="Nearness: 1 is the nearest in the shot, and 0 the sky."
+                ),
             ],
         )
 

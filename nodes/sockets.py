@@ -42,21 +42,24 @@ def vae_input() -> io.Input:
 
 
 def whole_clip_input() -> io.Input:
-    tooltip = "Take background that a frame hides from the frames that saw it."
+    tooltip = "Fill what one frame hides with background that other frames saw."
     return io.Boolean.Input("whole_clip", default=True, advanced=True, tooltip=tooltip)
 
 
 def strength_input() -> io.Input:
-    tooltip = "Multiplies the Attention Patcher's EWA strength for this evidence alone."
-    return io.Float.Input("strength", default=1, min=0, max=10, step=0.05, tooltip=tooltip)
+    tooltip = (
+        "Multiplies the Attention Patcher's push, for this evidence alone. At 0 the model still sees the evidence. "
+        "To turn it off, disconnect it from the Sampler."
+    )
+    return io.Float.Input("strength", display_name="extra_push", default=1, min=0, max=10, step=0.05, tooltip=tooltip)
 
 
 def view_input() -> io.Input:
     return VIEW.Input("view", tooltip="From Warp, Render Avatar, View From Render or Source View.")
 
 
-def steps_input(name: str, tooltip: str) -> io.Input:
-    return io.String.Input(name, default="0, 1, 2", advanced=True, tooltip=tooltip)
+def steps_input(name: str, tooltip: str, label: str | None = None) -> io.Input:
+    return io.String.Input(name, display_name=label, default="0, 1, 2", advanced=True, tooltip=tooltip)
 
 
 def parse_steps(text: str) -> frozenset[int]:

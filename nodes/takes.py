@@ -27,7 +27,7 @@ class SaveTake(io.ComfyNode):
             node_id="WiWSaveTake",
             display_name="Save Take",
             category=CATEGORY,
-            description="Save a run's latents and all that conditioned them, to redo a part, extend it or share it.",
+            description="Save what the Sampler made, so that you can redo a part, extend it or share its world later.",
             search_aliases=["save latents", "checkpoint shot"],
             inputs=[
                 _take_input(),
@@ -87,7 +87,8 @@ class ContinueTake(io.ComfyNode):
                     default=-1,
                     min=-1,
                     max=100000,
-                    tooltip="New from the start of the 16-frame chunk with this frame. -1 keeps all that it can.",
+                    tooltip="The first frame to make again. The model works in chunks of 16 frames, "
+                    "so up to 15 before it change too. -1 keeps all that it can.",
                 ),
             ],
             outputs=[KEPT.Output(display_name="keep", tooltip="For the Sampler.")],
@@ -112,18 +113,22 @@ class HistoryBank(io.ComfyNode):
                 shot_input(),
                 io.Int.Input(
                     "latents",
+                    display_name="max_moments",
                     default=DEFAULT_LATENTS,
                     min=1,
                     max=16,
-                    tooltip="The most that a chunk reads. Each takes 1.2 GB with the 14B model.",
+                    tooltip="How many earlier moments, of four frames each, the model is shown at once. "
+                    "Each takes 1.2 GB with the 14B model.",
                 ),
                 strength_input(),
-                steps_input("steps", "Which of the four steps, 0 to 3, read it."),
+                steps_input(
+                    "steps", "The Sampler refines each chunk in steps 0 to 3, and sees these moments in those listed."
+                ),
                 io.Autogrow.Input("takes", io.Autogrow.TemplatePrefix(take, "take", min=0, max=8), optional=True),
             ],
             outputs=[
                 HISTORY.Output(display_name="history", tooltip="For the Sampler."),
-                io.Image.Output(display_name="plan", tooltip="Which latents each chunk reads."),
+                io.Image.Output(display_name="plan", tooltip="A chart of the moments that each chunk is shown."),
             ],
             is_output_node=True,
         )

@@ -75,7 +75,7 @@ def generate(
 
 @torch.inference_mode()
 def decode(take: Take, codec: Codec, progress: Progress = SILENT) -> Iterator[Tensor]:
-    """The take's delivered frames, in batches [n, H, W, 3] as they are decoded. The padding is not waited for."""
+    """The take's delivered frames, in batches [n, H, W, 3] as they are decoded. It stops before the padding."""
     decoder, wanted, done = codec.decoder(), take.delivered, 0
     batches = (batch for chunk in take.latents.split(CHUNK, dim=1) for batch in decoder(chunk))
     for batch in progress.track_frames(batches, wanted.stop):

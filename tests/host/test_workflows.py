@@ -176,7 +176,7 @@ def test_a_converted_model_and_8_bit_keys_run_and_the_plan_says_so(server, schem
     loader["model_name"] += "_int8.safetensors"
     graphs.inputs(rerender, "WiWSampler")["kv_cache"] = "8-bit"
     plan = server.run(output_graph(rerender, draft=False)[1])[graphs.key(rerender, "WiWSampler")]["text"][0]
-    assert "Weights (8-bit file)" in plan and "K/V (8-bit, lossy)" in plan and "Peak" in plan
+    assert "Weights (8-bit file)" in plan and "Frame memory (8-bit, lossy)" in plan and "Peak" in plan
 
 
 def test_a_camera_saved_and_loaded_again_gives_the_same_draft(server, schemas, rerender):

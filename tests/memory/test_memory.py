@@ -125,7 +125,7 @@ def test_a_plan_stays_within_the_memory_given_or_says_what_to_change(card, ram, 
 
 def test_8_bit_keys_are_offered_when_they_would_fit():
     arguments = (LINGBOT_14B, torch.bfloat16, Demand(), Weights(18 * GIB, "int8"), Memory(14 * GIB, 12 * GIB))
-    with pytest.raises(MemoryError, match=r"of RAM, where 12\.0 GiB is free.*kv_cache to 8-bit"):
+    with pytest.raises(MemoryError, match=r"of RAM, where 12\.0 GiB is free.*kv_cache\) to 8-bit"):
         make_plan(*arguments)
     assert "8-bit, lossy" in str(make_plan(*arguments, packed=True))
 

@@ -85,7 +85,7 @@ class EveryWorkflow(AnyNvidiaCard):
         links = graphs.add(rerender, schemas, "WiWCorrespondences", shot=sampler["shot"], vae=sampler["vae"])
         graphs.inputs(rerender, "WiWAttentionPatcher")["correspondences"], sampler["kv_cache"] = links, "8-bit"
         shown = server.run(output_graph(rerender, draft=False)[1])
-        assert "K/V (8-bit, lossy)" in shown[graphs.key(rerender, "WiWSampler")]["text"][0]
+        assert "Frame memory (8-bit, lossy)" in shown[graphs.key(rerender, "WiWSampler")]["text"][0]
 
 
 class TestDynamicVram(EveryWorkflow):

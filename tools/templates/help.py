@@ -17,7 +17,9 @@ def _inputs(inputs: dict[str, Any], when: str = "") -> Iterator[str]:
         if kind == AUTOGROW:
             settings = next(graph.declared_inputs(settings["template"]["input"]))[2]
         optional = " (optional)" * (name in inputs.get("optional", ()))
-        yield f"| `{name}`{when}{optional} | {settings['tooltip']} |"
+        label = settings.get("display_name", name)
+        shown = f"`{name}`" if label == name else f"`{label}` (`{name}` in scripts)"
+        yield f"| {shown}{when}{optional} | {settings['tooltip']} |"
         for option in settings["options"] if kind == graph.DYNAMIC_COMBO else ():
             yield from _inputs(option["inputs"], f", for {option['key']}")
 

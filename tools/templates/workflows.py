@@ -24,7 +24,7 @@ def rerender(flow: Workflow) -> None:
         "3. Select **Save Draft** and press its play button to see the move in seconds.\n"
         "4. Rewrite both **prompts** for your clip. Name the subject in the first only.\n"
         "5. **Run**.\n\n"
-        "For fast, articulated motion, turn **Correspondences** on (Ctrl+B).",
+        "If limbs or other parts move fast, turn **Correspondences** on (Ctrl+B).",
     )
     scene = clip_with_depth(flow)
     flow.group("New camera")
@@ -116,7 +116,8 @@ def orbit_person(flow: Workflow) -> None:
     read_me(
         flow,
         "Go round a person",
-        "Every channel of the paper is wired: warp, body, source, history, CGAR and EWA. Bypass any to save memory.\n\n"
+        "The model is shown the warped clip, the person's body, the original clip and what it made earlier. If memory "
+        "runs out, bypass **Correspondences** and the last **Encode Evidence** first (Ctrl+B).\n\n"
         "1. Pick a clip in **Load Video**, and its person in **Load Body**.\n"
         "2. Select **Save Draft** and press its play button.\n"
         f"3. Rewrite both **prompts**, and **Run**.\n\n{BODY_SOURCES}",
@@ -165,7 +166,7 @@ def revisit(flow: Workflow) -> None:
         "The model forgets all but its last two seconds and its opening. **History Bank** shows it again what it "
         "invented on the way out.\n\n"
         "1. Pick a clip in **Load Video**, and set the move. **Retime** only lengthens the sample.\n"
-        "2. Select **History Bank** and press its play button to see what each chunk will read.\n"
+        "2. Select **History Bank** and press its play button to see which moments will be shown again.\n"
         "3. Rewrite both **prompts**, and **Run**.",
     )
     scene = clip_with_depth(flow)
@@ -183,7 +184,7 @@ def shared_world(flow: Workflow) -> None:
         flow,
         "Two cameras, one world",
         "World B stands still and is told of an event. World A looks away and is never told. When it looks back, it "
-        "reads B's keys and values through the **History Bank**.\n\n"
+        "is shown what B made, through the **History Bank**.\n\n"
         "1. Pick a clip, whose first frame is used, or connect **Load Image**.\n"
         "2. Rewrite the three **prompts**, and **Run**.\n\n"
         "A take from **Load Take** can be shared in the same way.",

@@ -69,7 +69,8 @@ class Block(nn.Module):
 
         All passes but the final one are run only for their keys and values, so they end at the last layer's.
         """
-        going_on = slice(-1 if is_last else 0, None)
+        going_on = slice(-1 if is_last else 0, None)  # the passes whose output is needed
+        # Rows 0 to 2 are the self-attention's shift, scale and gate, and rows 3 to 5 the feed-forward's.
         modulation = (self.modulation.to(time, non_blocking=True) + time).transpose(0, 1)[:, :, None]
 
         # Self-attention. The passes take turns, so each sees the keys that those before it have just kept.
@@ -78,7 +79,7 @@ class Block(nn.Module):
         k, v = rotate(self.self_attn.keys(u), rope), self.self_attn.values(u)
         del u
         for turn, each in enumerate(passes, start=-len(passes)):
-            if turn >= -len(q):
+            if turn >= -len(q):  # turns count from the end, where `q` has the passes that go on
                 q[turn] = each.attend(cache, q[turn], k[turn], v[turn])  # the answers overwrite the queries
             each.keep(cache, k[turn], v[turn])
         del k, v
@@ -86,6 +87,7 @@ class Block(nn.Module):
         x.addcmul_(self.self_attn.o(q.flatten(-2)), modulation[2])
         del q
 
+        # The camera, the prompt, and the feed-forward network.
         self._add_cameras(x, [each.camera for each in passes], cache)
         x.add_(self._cross_attention(x, [each.text for each in passes], cache.index))
         return x.addcmul_(self.ffn(modulated_norm(x, modulation[3], modulation[4], self.compute_dtype)), modulation[5])

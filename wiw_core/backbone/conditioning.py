@@ -54,7 +54,9 @@ def require_prompt(text: Tensor, width: int) -> Tensor:
             "encoder. Load umt5_xxl with the type set to wan."
         )
     if (used := _tokens(text)) > TEXT_ROWS:
-        raise ValueError(f"The prompt is {used} tokens long, and the model reads {TEXT_ROWS}. Shorten it.")
+        raise ValueError(
+            f"The prompt is {used} tokens long, and the model reads {TEXT_ROWS}: about 350 words. Shorten it."
+        )
     return text
 
 

@@ -43,7 +43,7 @@ def retrieval_chart(
     pen, font = ImageDraw.Draw(picture), ImageFont.load_default(15)
     count = sum(map(bool, reads))
     summary = (
-        f"{count} of {len(reads)} chunks read earlier latents."
+        f"{count} of {len(reads)} chunks read earlier moments."
         if count
         else "Nothing is revisited, so this costs nothing."
     )

@@ -13,9 +13,10 @@ from .store import STAGES, Placement, Region
 
 GIB = 2**30
 DEVICE_SLACK = GIB // 2  # kernel workspaces and the allocator's waste
-RAM_SLACK = 2 * GIB
+RAM_SLACK = 2 * GIB  # left for the host, the decoder's batches and the system
 ARCHIVE_FRACTION = 0.5  # of the RAM that is left; the rest keeps weights that are mapped from disk in the page cache
 PAGED_MATRICES = 3  # buffers through which the host pages weights: two in flight and one expanded
+TOKEN_INPUTS = 150  # values in one token's input: 36 channels of 2x2 cells, rounded up
 # Windows counts pinned RAM against its commit limit, and reports running out as a CUDA error.
 PINNED_FRACTION = 1 / 8 if sys.platform == "win32" else 2 / 3
 
@@ -87,12 +88,12 @@ class Plan:
         def split(on_device: int, total: int) -> str:
             return _gib(total) + (f", of which {_gib(total - on_device)} streams from RAM" if on_device < total else "")
 
-        store = self.layers * self.layer
+        store, precision = self.layers * self.layer, "8-bit, lossy" if self.placement.packed else "exact"
         on_disk = f", of which {_gib(self.spilled)} on disk" * bool(self.spilled)
         history = f"History: {_gib(self.archive)}{on_disk}\n" * bool(self.archive)
         return (
             f"Weights ({self.weights.label}): {split(self.weights_on_device, self.weights.size)}\n"
-            f"K/V ({'8-bit, lossy' if self.placement.packed else 'exact'}): {split(store - self.streamed, store)}\n"
+            f"Frame memory ({precision}): {split(store - self.streamed, store)}\n"
             f"{history}Peak: {_gib(self.device_peak)} on the device, {_gib(self.ram_peak)} in RAM"
         )
 
@@ -107,18 +108,27 @@ def layer_bytes(config: Config, dtype: torch.dtype, demand: Demand, packed: bool
 
 def activation_bytes(config: Config, dtype: torch.dtype, demand: Demand, packed: bool) -> int:
     """The most that a sweep holds at once, uncompiled. The tests hold this to measured allocations."""
+    # The units: one pass's tokens in the compute type, and in fp32.
     single, full = demand.tokens * config.width * dtype.itemsize, demand.tokens * config.width * 4
-    passes, blocks = 2 + demand.blocks + demand.routed, demand.blocks + bool(demand.retrieved)
-    projecting = passes * (full + 5 * single)
-    merging = (
-        3 * passes * single + (2 + 2 * blocks + demand.routed) * single + (4 + (blocks + demand.routed > 1)) * full
-    )
+    passes = 2 + demand.blocks + demand.routed  # a chunk's first sweep: a commit, a step, and the evidence passes
+    blocks = demand.blocks + bool(demand.retrieved)
+
+    # Held throughout the sweep.
+    residual = passes * full
+    cameras = (2 + blocks) * single  # camera tokens: the last chunk's, this chunk's, and each block's own
+    # In fp32: the camera rays and two copies while they are embedded, then each pass's RoPE and input, and their stack.
+    inputs = demand.tokens * 4 * (3 * CAMERA_FEATURES + 2 * passes * (config.head_size + TOKEN_INPUTS))
+    texts = demand.prompts * TEXT_ROWS * config.width * dtype.itemsize * (2 * config.layers + 1)  # tokens, and K and V
+
+    # A layer has three phases, and only the largest counts.
+    projecting = passes * (full + 5 * single)  # the normed input, q, k, v, and the temporaries of RoPE
+    answers = (2 + 2 * blocks + demand.routed) * single  # the native block and each other take two kernel calls
+    combining = (4 + (blocks + demand.routed > 1)) * full  # the temporaries of `attention.combine`
     read = demand.window_tokens + demand.retrieved * demand.latent_tokens
-    unpacked = 2 * single * (read / demand.tokens + demand.blocks + demand.routed) * packed
-    feeding = passes * single * (1 + 2 * config.ffn_width / config.width)
-    inputs = demand.tokens * 4 * (3 * CAMERA_FEATURES + 2 * passes * (config.head_size + 150))
-    texts = demand.prompts * TEXT_ROWS * config.width * dtype.itemsize * (2 * config.layers + 1)
-    return int(passes * full + (2 + blocks) * single + max(projecting, merging + unpacked, feeding) + inputs + texts)
+    unpacked = 2 * single * (read / demand.tokens + demand.blocks + demand.routed) * packed  # 8-bit K and V, expanded
+    attending = 3 * passes * single + answers + combining + unpacked  # with every pass's q, k and v
+    feed_forward = passes * single * (1 + 2 * config.ffn_width / config.width)  # its input, and both sides of the GELU
+    return int(residual + cameras + max(projecting, attending, feed_forward) + inputs + texts)
 
 
 def _arrange(
@@ -185,13 +195,13 @@ def make_plan(
             )
     advice = ["lower megapixels in Set Up Shot"]
     if not packed and not _shortfall(_arrange(config, dtype, demand, weights, memory, True, 0), memory):
-        advice.insert(0, "set kv_cache to 8-bit, which fits")
+        advice.insert(0, "set the Sampler's frame_memory (kv_cache) to 8-bit, which fits")
     if weights.in_ram and "RAM" in short:
         advice.append("run Convert Model once, so that the weights are read from disk as needed")
     if _locked(plan, memory) and "RAM" in short:
         advice.append("start ComfyUI with --disable-pinned-memory, so that the weights are read from disk as needed")
     if demand.retrieved:
-        advice.append("retrieve fewer latents in History Bank")
+        advice.append("lower max_moments in History Bank")
     if demand.blocks + demand.routed > 1:
         advice.append("use less evidence or no correspondences")
     raise MemoryError(f"This shot needs {short}. To fit it: {'; '.join(advice)}; or use a smaller model.\n{plan}")

@@ -16,7 +16,7 @@ from ..progress import SILENT, Progress
 from .copier import AsyncCopier
 
 STAGES = 2  # device buffers for streamed layers: one in use, one being filled
-SCALE_BYTES = 4
+SCALE_BYTES = 4  # an 8-bit vector ends with its float32 scale
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Layer:
 
 
 class Store:
-    """Allocates once. Streamed layers are spread evenly, so that their transfers hide behind resident ones."""
+    """Allocates once. Streamed layers are spread evenly, so that each is copied while the others compute."""
 
     def __init__(
         self,

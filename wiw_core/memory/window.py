@@ -9,8 +9,8 @@ from ..grid import CHUNK
 class Window:
     """Counted in latents. `size` includes the sink and the chunk being generated."""
 
-    size: int = 18
-    sink: int = 6
+    size: int = 18  # this and the sink are the authors' settings
+    sink: int = 6  # the first latents of a run, which every later chunk sees
     chunk: int = CHUNK
 
     def __post_init__(self) -> None:

@@ -53,6 +53,7 @@ def select(support: Tensor, device: torch.device, dtype: torch.dtype) -> Selecti
     granule = key_granule(len(support))
     weights, tokens = support.sort(descending=True, stable=True)
     full, kept = int((weights >= 1).sum()), int((weights > 0).sum())
+    # Both counts are multiples of the granule: a few full tokens join the biased keys, which are then padded.
     plain = full if full == len(support) else full - full % granule
     padding = (plain - kept) % granule
     bias = torch.cat((weights[plain:kept].log(), torch.full((padding,), ABSENT)))
@@ -82,7 +83,7 @@ def _length(x: Tensor) -> Tensor:
 
 
 def ewa_correction(with_evidence: Tensor, native: Tensor) -> Tensor:
-    """Eq. 5 at g = 1: what the evidence adds across the native answer, as far as the two agree."""
+    """Eq. 5 at g = 1: the part of `with_evidence` at right angles to `native`, times their cosine if positive."""
     length, native_length = _length(with_evidence), _length(native)
     cosine = ((with_evidence * native).sum(-1, keepdim=True) / (length * native_length)).clamp(-1, 1)
     return with_evidence.addcmul(native, cosine * length / native_length, value=-1).mul_(cosine.clamp(min=0))

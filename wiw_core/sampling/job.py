@@ -23,7 +23,10 @@ FIRST_ROUTED_CHUNK = 2  # the authors turn CGAR on from the third chunk
 
 @dataclass(frozen=True)
 class Guidance:
-    """EWA and CGAR. The defaults are the authors'; `PLAIN` has neither, and all evidence joins one softmax."""
+    """The push towards evidence (EWA, paper eq. 5) and attention along correspondences (CGAR, eq. 4).
+
+    The defaults are the authors'. `PLAIN` has neither, so all evidence only joins the native keys in one softmax.
+    """
 
     ewa: float = 0.5
     ewa_steps: frozenset[int] = frozenset({0, 1, 2})

@@ -14,6 +14,8 @@ from ..memory.regions import KEY_ALIGNMENT
 log = logging.getLogger(__name__)
 aten = torch.ops.aten
 
+PROBE_QUERIES, PROBE_KEYS = 45, 389  # no multiple of a tile size, so that a kernel which mishandles the last tile fails
+PROBE_BIASED_KEYS = 25 * KEY_ALIGNMENT  # about as many, but aligned as a bias requires
 ABSENT = -1e4  # the bias of a key that only pads. Finite, because kernels disagree about rows with every key masked
 
 
@@ -71,7 +73,7 @@ def sample_arguments(queries: int, keys: int, heads: int, like: Tensor, biased: 
 
 def _is_right(kernel: Kernel, like: Tensor, biased: bool, lossy: bool) -> bool:
     """Run a tiny call against a plain softmax. Operators can be declared and yet absent, so nothing else is trusted."""
-    arguments = sample_arguments(45, 25 * KEY_ALIGNMENT if biased else 389, 2, like, biased)
+    arguments = sample_arguments(PROBE_QUERIES, PROBE_BIASED_KEYS if biased else PROBE_KEYS, 2, like, biased)
     q, k, v, *bias = (tensor.cpu().double() for tensor in arguments)
     logits = torch.einsum("qhd,khd->qhk", q, k) / q.shape[-1] ** 0.5 + sum(bias)
     try:

@@ -20,7 +20,7 @@ def _stored(cache: Layer, region: str, rows: int) -> tuple[Tensor, Tensor]:
 
 
 def _native(cache: Layer, window_rows: int, k: Tensor, v: Tensor) -> list[Keys]:
-    """The native block: the window, and the chunk itself."""
+    """What the model attends to without evidence, the paper's native block: the window and the chunk itself."""
     return [Keys(*_stored(cache, WINDOW_KV, window_rows)), Keys(k, v)] if window_rows else [Keys(k, v)]
 
 

@@ -61,6 +61,7 @@ class Session:
 
         x = noises[0]
         for index, step in enumerate(self.schedule):
+            # The evidence becomes keys and values once, in the same sweep as the first step.
             evidence_passes = prepared.evidence_passes() if index == 0 else []
             flow = self._sweep(prepared, [*evidence_passes, prepared.denoise_pass(x, index, step.timestep)])
             clean = step.clean(x, flow)
@@ -110,7 +111,7 @@ class Session:
     def _sweep(self, prepared: PreparedChunk, passes: Sequence[Pass[Layer]]) -> Tensor:
         """Take the pending commit and `passes` through all the layers together. Returns the flow of the final one."""
         passes, self._pending = [*self._pending, *passes], []
-        # What a streamed layer must bring from RAM: all that is read before this sweep has written it.
+        # A streamed layer brings from RAM only the rows that earlier sweeps wrote and this one reads.
         cached_cameras = max((each.camera.distinct for each in passes if each.camera.tokens is None), default=0)
         reads = {WINDOW_KV: prepared.window_rows, CAMERA_TERMS: cached_cameras * self.demand.latent_tokens}
         if isinstance(passes[-1], DenoisePass):
@@ -124,5 +125,6 @@ def _require_finite(clean: Tensor, number: int) -> None:
     if not clean.is_meta and not clean.isfinite().all():
         raise FloatingPointError(
             f"The model produced NaN or infinity in chunk {number + 1}. Try, in this order: no LoRA, "
-            "exact attention, bf16 weights, a lower EWA strength, and a fresh download of the model and text encoder."
+            "exact attention, bf16 weights, a lower push in the Attention Patcher, "
+            "and a fresh download of the model and text encoder."
         )

@@ -36,7 +36,7 @@ def plan_history(
 
 
 def _continued(job: Job, shot: Shot, kept: Kept) -> Job:
-    """Kept chunks bring their own latents, prompts and camera steps. Evidence from the target camera follows suit."""
+    """Kept chunks bring their latents, prompts and camera steps. Evidence in the shot's camera gets those steps."""
     take, chunks = kept.take, kept.chunks(len(shot.camera))
     kept.require_start_of(shot)
     if not chunks:

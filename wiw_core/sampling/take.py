@@ -16,7 +16,7 @@ from ..scene.fingerprint import SAME_SAVED_POSE, THUMBNAIL_SIZE, Content, Finger
 if TYPE_CHECKING:  # the sampler imports with torch alone, and a scene needs more
     from ..scene.shot import Shot
 
-SAME_IMAGE = 2 / 255
+SAME_IMAGE = 2 / 255  # two decoders of one clip may round a colour differently
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,11 +52,11 @@ class Take:
         return Fingerprint(self.path, self.content)
 
     def lead_in_for(self, camera: Camera) -> int | None:
-        """Its own, if `camera` starts where it did. A faster move later on would otherwise shorten the lead-in."""
+        """The take's lead-in, if `camera` starts where the take did. A faster move would otherwise shorten it."""
         return self.delivered.start if self.path[[self.delivered.start]].agrees(camera[:1], SAME_SAVED_POSE) else None
 
     def require_model(self, model: Identity, vae_mark: Tensor | None = None) -> None:
-        """Its latents mean what they did only to the same networks. What either side does not know is let pass."""
+        """Raise unless the same model, LoRAs and VAE made it. A VAE or LoRA that was not recorded passes."""
         if not self.model.matches(model):
             differs = "other weights" if self.model.config == model.config else f"{self.model}; this one has {model}"
             raise MismatchError(f"The take was made with another model ({differs}). Load the model that made it.")
