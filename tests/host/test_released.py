@@ -22,12 +22,6 @@ def graph(name, schemas, tmp_path):
     return load_graph(file, schemas)
 
 
-@pytest.fixture(scope="module")
-def page(server):
-    with browser.open_frontend(server) as opened:
-        yield opened
-
-
 def assert_as_released(graph, name):
     """A widget that was added since may appear too."""
     assert graph.keys() == RELEASED["graphs"][name].keys()
@@ -58,7 +52,7 @@ def test_every_node_keeps_its_inputs_its_choices_and_the_order_of_its_widgets_an
 @pytest.mark.parametrize("name", NAMES)
 def test_it_converts_to_the_same_graph_and_the_server_accepts_it(server, graph, name):
     assert_as_released(graph, name)
-    # The server checks every output, and then runs those that pass. So make each fail for one known reason.
+    # The server runs a graph that passes its checks. So give each Save Video one fault, and expect no other.
     outputs = {key for key, node in graph.items() if node["class_type"] == "SaveVideo"}
     for key in outputs:
         del graph[key]["inputs"]["filename_prefix"]
@@ -69,11 +63,12 @@ def test_it_converts_to_the_same_graph_and_the_server_accepts_it(server, graph, 
     assert found == {key: ["filename_prefix"] for key in outputs}
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_the_frontend_loads_it_with_the_same_values(page, name):
-    page.evaluate("async (workflow) => { await app.loadGraphData(workflow) }", RELEASED["workflows"][name])
-    assert_as_released(page.evaluate("async () => (await app.graphToPrompt()).output"), name)
-    assert not page.errors
+def test_the_frontend_loads_each_with_the_same_values(server):
+    with browser.open_frontend(server) as page:
+        for name, workflow in RELEASED["workflows"].items():
+            page.evaluate("async (workflow) => { await app.loadGraphData(workflow) }", workflow)
+            assert_as_released(page.evaluate("async () => (await app.graphToPrompt()).output"), name)
+        assert not page.errors
 
 
 @pytest.mark.parametrize("name", [name if name == "explore" else slow(name) for name in NAMES])
