@@ -2,7 +2,7 @@
 
 from .grid import Size
 
-MAX_FRAMES = 4093  # the model's 1024 time positions
+MAX_FRAMES = 4093  # the frames in 1024 latents, which is as many time positions as the model has
 MAX_PIXELS = 8192 * 4320
 
 

@@ -13,6 +13,7 @@ from ..grid import Size
 from .poses import blend
 
 DEFAULT_FOV_DEGREES = 60.0  # across the longer side: about a 31 mm lens on full frame
+MAX_ROTATION_ERROR = 0.02  # in RᵀR - I; files round their matrices, but a scale of 1% is refused
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -23,7 +24,7 @@ class Camera:
     intrinsics: Tensor  # [N, 4]: fx, fy, cx, cy in pixels of `size`
     size: Size
     time: Tensor  # [N], in source frames
-    locked: bool  # the source camera's own motion is no part of this path
+    locked: bool  # true if the source camera's own motion has been taken out of this path
 
     def __init__(
         self, c2w: Tensor, intrinsics: Tensor, size: Size, time: Tensor | None = None, locked: bool = False
@@ -42,7 +43,7 @@ class Camera:
         if (intrinsics[:, :2] <= 0).any():
             raise ValueError("A camera's focal lengths must be above zero.")
         rotation = c2w[:, :3, :3]
-        if ((rotation.mT @ rotation - torch.eye(3)).abs() > 0.02).any() or (rotation.det() < 0).any():
+        if ((rotation.mT @ rotation - torch.eye(3)).abs() > MAX_ROTATION_ERROR).any() or (rotation.det() < 0).any():
             raise ValueError("A camera's poses must be rotations and translations, with no scale or mirroring.")
         size = (int(size[0]), int(size[1]))
         self.__dict__.update(c2w=c2w, intrinsics=intrinsics, size=size, time=time, locked=locked)

@@ -12,7 +12,7 @@ from .camera import Camera
 from .poses import between, from_rotvec, pose, transform
 
 EASINGS: dict[str, Callable[[Tensor], Tensor]] = {
-    "smooth": lambda t: t**3 * (t * (6 * t - 15) + 10),
+    "smooth": lambda t: t**3 * (t * (6 * t - 15) + 10),  # smootherstep: no speed or acceleration at either end
     "linear": lambda t: t,
     "ease in": lambda t: 1 - (t * math.pi / 2).cos(),
     "ease out": lambda t: (t * math.pi / 2).sin(),
@@ -47,7 +47,7 @@ class Timing:
 
 @dataclass(frozen=True)
 class Rig:
-    """What a move works from, for each frame, in fp64 world coordinates."""
+    """The camera, pivot, vertical and unit of length that a move uses in each frame, in fp64 world coordinates."""
 
     camera: Camera
     pivot: Tensor  # [N, 3], the subject
@@ -115,12 +115,12 @@ def zoom(rig: Rig, progress: Tensor, factor: float) -> Camera:
 
 
 def dolly_zoom(rig: Rig, progress: Tensor, distance_in: float) -> Camera:
-    """Dolly while the lens keeps the subject's size and place."""
+    """Dolly, and zoom the other way so that the subject keeps its size and position in the frame."""
     depth = ((rig.pivot - rig.c2w[:, :3, 3]) * rig.axis(2)).sum(-1)
-    left = depth - distance_in * rig.unit * progress
-    if (torch.minimum(depth, left) <= 0).any():
+    remaining = depth - distance_in * rig.unit * progress
+    if (torch.minimum(depth, remaining) <= 0).any():
         raise ValueError("A dolly-zoom must keep the subject in front of the camera. Use a shorter distance.")
-    return _zoomed(dolly(rig, progress, distance_in), left / depth)
+    return _zoomed(dolly(rig, progress, distance_in), remaining / depth)
 
 
 MOVES: dict[str, Callable[..., Camera]] = {

@@ -6,6 +6,9 @@ from torch import Tensor
 from .camera import Camera
 from .poses import between
 
+MIN_DEPTH_RATIO = 1e-3  # target depth over source depth, below which a point counts as behind the target camera
+EDGE_INSET = 0.01  # pixels, so that a position on the right or bottom edge rounds down to the last pixel
+
 
 def _matrices(intrinsics: Tensor) -> Tensor:
     matrix = torch.eye(3, dtype=torch.float64).repeat(len(intrinsics), 1, 1)
@@ -26,11 +29,11 @@ def transfer_matrix(source: Camera, target: Camera, device: torch.device) -> Ten
 def transfer(matrix: Tensor, x: Tensor, y: Tensor, inverse_depth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Target u, v and depth ratio (source over target; 0 behind the camera). `matrix` [3, 4, ...] broadcasts."""
     u, v, z = (torch.addcmul(row[0] * x + row[2], row[3], inverse_depth).add_(row[1] * y) for row in matrix)
-    scale = torch.threshold_(z, 1e-3, torch.inf).reciprocal_()
+    scale = torch.threshold_(z, MIN_DEPTH_RATIO, torch.inf).reciprocal_()
     return u.mul_(scale), v.mul_(scale), scale
 
 
 def pixel_index(u: Tensor, v: Tensor, scale: Tensor, size: tuple[int, int]) -> tuple[Tensor, Tensor]:
-    """The flat index of the pixel at what `transfer` gave, clamped to the frame, and whether it was inside."""
-    column, row = u.clamp(0, size[0] - 0.01), v.clamp(0, size[1] - 0.01)
+    """For the results of `transfer`: each pixel's flat index, clamped to the frame, and whether it was inside."""
+    column, row = u.clamp(0, size[0] - EDGE_INSET), v.clamp(0, size[1] - EDGE_INSET)
     return row.long().mul_(size[0]).add_(column.long()), (column == u) & (row == v) & (scale > 0)

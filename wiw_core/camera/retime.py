@@ -20,7 +20,7 @@ def _spliced(frames: int, span: range, middle: Tensor) -> Retiming:
 
 
 def frame_range(frames: int, first: int, last: int) -> range:
-    """Both ends included. Negative numbers count from the end."""
+    """The frames from `first` to `last`, both included. Negative numbers count from the end."""
     start, end = (each + frames if each < 0 else each for each in (first, last))
     if not 0 <= start <= end < frames:
         raise ValueError(f"Frames {first} to {last} are not a range within the shot's 0 to {frames - 1}.")

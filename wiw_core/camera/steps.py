@@ -1,4 +1,4 @@
-"""A camera path as the model is told it: each latent's step from the one before."""
+"""A camera path in the form that the model takes: each latent's pose relative to the one before."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -37,7 +37,10 @@ class CameraSteps:
         return self.size == other.size and self._rows() == other._rows()
 
     def after(self, kept: "CameraSteps") -> "CameraSteps":
-        """These steps, beginning with `kept`. The rest take its ρ, capped at length 1; if it has none, their own."""
+        """Replace the first steps with `kept`.
+
+        The later translations are rescaled to `kept`'s ρ and capped at length 1. If its ρ is 0, they keep their own.
+        """
         rho, steps = kept.rho or self.rho, self.steps[len(kept) :].clone()
         moves = steps[:, :3, 3] * (self.rho / rho if rho else 0)
         steps[:, :3, 3] = moves / moves.norm(dim=1, keepdim=True).clamp(min=1) if rho != self.rho else moves
@@ -53,7 +56,7 @@ class CameraSteps:
 
 
 def latent_moments(camera: Camera, latents: int) -> Camera:
-    """Evenly spaced from the first frame to the last: every fourth, when the counts match."""
+    """One pose for each latent, evenly spaced over the path. That is every fourth frame of a full-length path."""
     return camera.at(torch.arange(latents).double() * (len(camera) - 1) / max(latents - 1, 1))
 
 

@@ -18,12 +18,13 @@ from ..libraries import format_library
 COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
 MAX_ROWS = 2**24
+SAME_KEY_SECONDS = 1e-4  # keys closer than this are one key, whose time was rounded differently in two channels
 POINTER = "KHR_animation_pointer"
 
 
 @contextlib.contextmanager
 def malformed() -> Iterator[None]:
-    """A damaged glTF shows as an index or a field that leads nowhere."""
+    """Turn the errors that a damaged glTF causes, such as a missing index or field, into one ValueError."""
     try:
         yield
     except (LookupError, TypeError, AttributeError, OSError, ArithmeticError, RecursionError, struct.error) as error:
@@ -65,7 +66,7 @@ class GltfScene:
         return np.ndarray(shape, dtype, self.view(place.bufferView), place.byteOffset or 0, strides)
 
     def array(self, index: int) -> np.ndarray:
-        """[count, width]"""
+        """The values [count, width] of that accessor."""
         accessor = self.gltf.accessors[index]
         if accessor.bufferView is None and not accessor.sparse:
             raise ValueError("its data is compressed. Export it without compression")
@@ -95,10 +96,10 @@ class GltfScene:
     def key_times(self, keys: Sequence[tuple[int | None, str]]) -> np.ndarray:
         found = [self.array(self.channels[key].input)[:, 0] for key in keys if key in self.channels]
         times = np.sort(np.concatenate(found)) if found else np.zeros(1)
-        return times[np.diff(times, prepend=-np.inf) > 1e-4]
+        return times[np.diff(times, prepend=-np.inf) > SAME_KEY_SECONDS]
 
     def animated(self, key: tuple[int | None, str], times: np.ndarray, rest: Any) -> np.ndarray:
-        """[len(times), width]"""
+        """A property's values [len(times), width]. It has the value `rest` if it is not animated."""
         if (sampler := self.channels.get(key)) is None:
             return np.tile(np.array(rest, float), (len(times), 1))
         keys, values = self.array(sampler.input)[:, 0], self.array(sampler.output)
@@ -121,7 +122,7 @@ class GltfScene:
         return np.column_stack([np.interp(times, keys, column) for column in values.T])
 
     def world(self, node: int, times: np.ndarray) -> np.ndarray:
-        """[len(times), 4, 4]"""
+        """The node's transform to the world [len(times), 4, 4]."""
         world = np.tile(np.eye(4), (len(times), 1, 1))
         for index in self.lineage(node):
             each, local = self.gltf.nodes[index], np.tile(np.eye(4), (len(times), 1, 1))

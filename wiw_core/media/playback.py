@@ -12,6 +12,10 @@ from torch import Tensor
 
 from ..checks import require_shape
 
+MAX_SPEED_CHANGE = 1.5  # source frames per frame; a step this unlike both its neighbours is a jump, and not a speed
+FADES_PER_SECOND = 250  # sound fades over 4 ms where time stops, which avoids a click
+RATE_ROUNDING = 5e-4  # frames a second: the error of a rate that was written with three decimals
+
 
 @dataclass(frozen=True, eq=False)
 class Audio:
@@ -39,14 +43,17 @@ class Playback:
     colour: ColourTags = ColourTags()  # noqa: RUF009 (immutable)
 
     def start(self, frame: int) -> float:
-        """When `frame` begins, in seconds. Past the last frame, the rate carries on."""
+        """When `frame` begins, in seconds. Later frames than the last follow at `frame_rate`."""
         if self.starts is None:
             return float(frame / self.frame_rate)
         known = min(frame, len(self.starts) - 1)
         return self.starts[known] + float((frame - known) / self.frame_rate)
 
     def retimed(self, times: Tensor, frames: int) -> "Playback":
-        """For a shot that shows those `times` of the source's `frames`. Sound follows like tape, and can stop."""
+        """The playback of a shot that shows those `times` of a source with that many `frames`.
+
+        The sound changes speed and pitch with the picture, and is silent while time is frozen.
+        """
         if torch.equal(times, torch.arange(len(times)).to(times)):
             return self
         even = dataclasses.replace(self, starts=None)
@@ -56,7 +63,11 @@ class Playback:
         steps = np.diff(times.double().numpy(), append=np.inf)
         before, after = np.append(1.0 if len(steps) == 1 else steps[0], steps[:-1]), np.append(steps[1:], np.inf)
         with np.errstate(invalid="ignore"):
-            steps = np.where((np.abs(steps - before) <= 1.5) | (np.abs(steps - after) <= 1.5), steps, before)
+            steps = np.where(
+                (np.abs(steps - before) <= MAX_SPEED_CHANGE) | (np.abs(steps - after) <= MAX_SPEED_CHANGE),
+                steps,
+                before,
+            )
         rate = self.audio.sample_rate
         at = np.arange(max(1, round(len(times) * rate / self.frame_rate))) * float(self.frame_rate / rate)
         frame = at.astype(int).clip(max=len(times) - 1)
@@ -64,7 +75,10 @@ class Playback:
             times.numpy()[frame] + steps[frame] * (at - frame), range(frames + 1), [*map(self.start, range(frames + 1))]
         )
         playing = steps[frame] != 0
-        loudness = uniform_filter1d(minimum_filter1d(playing, fade := 1 + rate // 250).astype(float), fade) * playing
+        loudness = (
+            uniform_filter1d(minimum_filter1d(playing, fade := 1 + rate // FADES_PER_SECOND).astype(float), fade)
+            * playing
+        )
         source = self.audio.waveform.numpy()
         channels = [np.interp(seconds * rate, np.arange(len(each)), each, right=0) * loudness for each in source]
         return dataclasses.replace(even, audio=Audio(torch.from_numpy(np.stack(channels)).float(), rate))
@@ -73,4 +87,4 @@ class Playback:
 def exact_rate(rate: Fraction) -> Fraction:
     """Undo the rounding of broadcast rates: floats and some containers turn 30000/1001 into 29.97."""
     broadcast = Fraction(round(rate * Fraction(1001, 1000)) * 1000, 1001)
-    return broadcast if abs(rate - broadcast) < 5e-4 else Fraction(rate).limit_denominator(1001)
+    return broadcast if abs(rate - broadcast) < RATE_ROUNDING else Fraction(rate).limit_denominator(1001)

@@ -22,6 +22,8 @@ from .playback import Audio, ColourTags, Playback, exact_rate
 Source = str | Path | io.BytesIO
 
 HELD_BYTES = 2**30  # a clip that decodes to more than this stays in its file
+MAX_FRAMES_SKIPPED = 30  # decoding up to this many frames is quicker than seeking back to a key frame
+MAX_TIMING_ERROR = 0.25  # frames by which a rounded timestamp may miss a constant rate
 # FFmpeg's codes, which older PyAV has no names for.
 EXACT_CONVERSION = 0x4 | 0x40000 | 0x2000  # SWS_BICUBIC, SWS_ACCURATE_RND and SWS_FULL_CHR_H_INT
 RGB_MATRIX, LIMITED_RANGE, FULL_RANGE = 0, 1, 2
@@ -59,11 +61,11 @@ def decode(source: Source, seek: float = 0.0) -> Generator[tuple[float, av.Video
             yield float(number / _rates(stream)[-1]) if frame.pts is None else frame.time, frame, stream
 
 
-def count_frames(source: Source, most: int) -> int:
-    """Up to `most`, with no decoding."""
+def count_frames(source: Source, limit: int) -> int:
+    """Count the frames without decoding them, and stop at `limit`."""
     with _opened(source) as container:
         packets = container.demux(container.streams.video[0]) if container.streams.video else iter(())
-        return sum(1 for _ in itertools.islice((each for each in packets if each.size and not each.is_discard), most))
+        return sum(1 for _ in itertools.islice((each for each in packets if each.size and not each.is_discard), limit))
 
 
 def _rates(stream: av.VideoStream) -> list[Fraction]:
@@ -121,7 +123,7 @@ class FileFrames:
     def _read(self, frame: int) -> Tensor:
         if frame == self._at:
             return self._last
-        nearby = 0 < frame - self._at <= 30
+        nearby = 0 < frame - self._at <= MAX_FRAMES_SKIPPED
         # Seeking is not exact in every container, so the last resort is to decode from the start.
         for seek in (None, self._times[frame], 0.0)[0 if nearby else 1 :]:
             if seek is not None:
@@ -130,7 +132,7 @@ class FileFrames:
             if found and found[0] == self._times[frame]:
                 self._at, self._last = frame, _colours(found[1], self._stored_size)
                 if frame == len(self) - 1:
-                    self._cursor = iter(())  # lets go of the file
+                    self._cursor = iter(())  # closes the file
                 return self._last
         raise ValueError(f"{_name(self._source)} has changed since it was loaded: frame {frame} is gone.")
 
@@ -157,7 +159,7 @@ def _read_audio(source: Source, start: float, seconds: float) -> Audio | None:
             if waveform is None:
                 waveform = torch.zeros(len(samples), max(1, round(seconds * rate)))
             stamped = round((frame.time - start) * rate) if frame.time is not None else at or 0
-            # Some containers round timestamps to milliseconds, so only a real gap breaks the run of samples.
+            # Some containers round timestamps to milliseconds, so only a gap of over 10 ms breaks the run of samples.
             at = stamped if at is None or abs(stamped - at) > rate // 100 else at
             if at >= waveform.shape[1]:
                 break
@@ -168,10 +170,10 @@ def _read_audio(source: Source, start: float, seconds: float) -> Audio | None:
 
 
 def _pace(times: Sequence[float], rates: Sequence[Fraction]) -> tuple[Fraction, tuple[float, ...] | None]:
-    """The first of `rates` that the frames keep to; failing that, the last one with each frame's start."""
+    """The first of `rates` that fits the frames' times. If none fits, the last rate and each frame's start."""
     starts = np.array(times) - times[0]
     for rate in map(exact_rate, rates):
-        if np.abs(starts * float(rate) - np.arange(len(starts))).max() < 0.25:
+        if np.abs(starts * float(rate) - np.arange(len(starts))).max() < MAX_TIMING_ERROR:
             return rate, None
     return rates[-1], tuple(starts.tolist()) if (np.diff(starts) > 0).all() else None
 

@@ -15,14 +15,15 @@ from ..images import as_bytes, as_float
 from .playback import Audio, Playback
 from .video_reader import EXACT_CONVERSION, FULL_RANGE, LIMITED_RANGE
 
-UNEVEN_TIME_BASE = Fraction(1, 90000)
+UNEVEN_TIME_BASE = Fraction(1, 90000)  # MPEG's clock, for frames that keep to no constant rate
+AUDIO_BITS_PER_CHANNEL = 96000  # a second, at which AAC is hard to tell from its source
 
 
 def _add_audio(container: av.container.OutputContainer, audio: Audio) -> av.AudioStream:
     rates = av.Codec("aac", "w").audio_rates or ()
     layout = {1: "mono", 3: "3.0", 4: "quad", 5: "5.0", 6: "5.1", 8: "7.1"}.get(len(audio.waveform), "stereo")
     stream = container.add_stream("aac", audio.sample_rate if audio.sample_rate in rates else 48000, layout=layout)
-    stream.codec_context.bit_rate = 96000 * stream.codec_context.layout.nb_channels
+    stream.codec_context.bit_rate = AUDIO_BITS_PER_CHANNEL * stream.codec_context.layout.nb_channels
     return stream
 
 

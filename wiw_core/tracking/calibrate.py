@@ -1,4 +1,4 @@
-"""What the tracks say about the camera that filmed them: its rolling shutter, its lens, and how good its depth is."""
+"""Estimate a clip's rolling shutter, its focal length and how far to trust its depth, from its point tracks."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -9,10 +9,15 @@ from .bundle import Observations, Path, Points, adjust, residuals
 from .odometry import Frame
 from .points import MIN_POINTS, Sightings
 
-READOUTS = (0.0, 0.4, 0.8)  # the share of a frame's time that the shutter takes from top to bottom
-ZOOMS = (1.0, 0.45, 0.56, 0.68, 0.82, 1.2, 1.45, 1.8, 2.3)  # times the default focal length
-CLEARLY_BETTER = 0.88  # the first choice stands unless another leaves no more than this share of its error
-PAIRS, MAX_GAP, POINTS_A_PAIR = 10, 12, 160
+READOUTS = (0.0, 0.4, 0.8)  # the fraction of a frame's time that the shutter takes from top to bottom
+ZOOMS = (1.0, 0.45, 0.56, 0.68, 0.82, 1.2, 1.45, 1.8, 2.3)  # multiples of the default focal length
+# The first value above is kept unless another costs under this fraction of it, less the margin. Without the margin,
+# noise would choose in a clip that every value explains well.
+CLEARLY_BETTER, COST_MARGIN = 0.88, 0.01
+# Each guess is tried on a sample, which keeps calibration quick at any length of clip.
+PAIRS, MAX_GAP, POINTS_PER_PAIR = 10, 12, 160
+ROBUST_SCALES = (64.0, 16.0, 4.0, 2.0, 1.0, 1.0)  # pixels: wide to catch a large move, then narrow to drop outliers
+DEPTH_WEIGHT_RANGE = (10, 500)  # so that neither the depth nor the picture is ever ignored
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,7 @@ class Tracks:
     height: int
 
     def frame(self, number: int, readout: float, zoom: float) -> Frame:
-        """On the plane z = 1, as if every row had been exposed at the same moment."""
+        """That frame's sightings on the plane z = 1, as if every row had been exposed at the same moment."""
         ids, uv = self.sightings[number]
         if readout:
             uv = uv - readout * (uv[:, 1:] / self.height - 0.5) * self._speed(number)
@@ -65,7 +70,7 @@ class Tracks:
 class Calibration:
     readout: float = 0.0
     zoom: float = 1.0
-    depth_weight: float = 25.0  # pixels that an error of 1 in log depth counts for
+    depth_weight: float = 25.0  # an error of 1 in log depth costs as much as this many pixels
 
 
 def _pair_errors(tracks: Tracks, pairs: list[tuple[int, int]], guess: Calibration) -> np.ndarray:
@@ -74,7 +79,7 @@ def _pair_errors(tracks: Tracks, pairs: list[tuple[int, int]], guess: Calibratio
     for number, pair in enumerate(pairs):
         first, second = (tracks.frame(each, guess.readout, guess.zoom) for each in pair)
         _, here, there = np.intersect1d(first.ids, second.ids, assume_unique=True, return_indices=True)
-        kept = np.flatnonzero(~np.isnan(first.inverse_depth[here]))[:: 1 + len(here) // POINTS_A_PAIR]
+        kept = np.flatnonzero(~np.isnan(first.inverse_depth[here]))[:: 1 + len(here) // POINTS_PER_PAIR]
         here, there = here[kept], there[kept]
         parts.append(
             (
@@ -97,7 +102,7 @@ def _pair_errors(tracks: Tracks, pairs: list[tuple[int, int]], guess: Calibratio
         tracks.intrinsics[0, 0] * guess.zoom,
         guess.depth_weight,
     )
-    for scale in (64.0, 16.0, 4.0, 2.0, 1.0, 1.0):
+    for scale in ROBUST_SCALES:
         adjust(path, points, seen, 0, 1, move_points=False, scale=scale)
     return residuals(path, points, seen)[0]
 
@@ -110,10 +115,10 @@ def calibrate(tracks: Tracks, focal_is_known: bool) -> Calibration:
         guesses = [dataclasses.replace(best, **{name: value}) for value in values]
         errors = [_pair_errors(tracks, pairs, guess) for guess in guesses]
         costs = np.array([np.log1p(np.square(each[:, :2]).sum(1)).mean() for each in errors])
-        choice = int(costs.argmin()) if costs.min() < CLEARLY_BETTER * costs[0] - 0.01 else 0
+        choice = int(costs.argmin()) if costs.min() < CLEARLY_BETTER * costs[0] - COST_MARGIN else 0
         best, left = guesses[choice], errors[choice]
     if not len(depth_errors := np.abs(left[left[:, 2] != 0, 2])):
         return best
     # Weigh depth and picture by how well each fits: a sensor's depth counts for far more than a network's.
     weight = best.depth_weight * np.median(np.linalg.norm(left[:, :2], axis=1)) / np.median(depth_errors)
-    return dataclasses.replace(best, depth_weight=float(np.clip(weight, 10, 500)))
+    return dataclasses.replace(best, depth_weight=float(np.clip(weight, *DEPTH_WEIGHT_RANGE)))

@@ -7,10 +7,15 @@ import numpy as np
 from .bundle import Observations, Path, Points, adjust, residuals
 from .points import MIN_POINTS
 
-STRIDE = 16  # new frames between refinements
-LOOK_BACK = 12  # settled frames that hold each refinement in place
-AGREES = 2.0  # pixels
-LOST = 6.0  # pixels; with too few points this close, the camera is not known
+STRIDE = 16  # the newest frames, which a refinement moves; one runs after every half of this many
+LOOK_BACK = 12  # frames before those, which take part in a refinement but stay fixed
+STILL_RESIDUAL = 2.0  # pixels: a point with a smaller residual is taken not to move
+STILL_QUANTILE = 0.4  # at least this fraction of the points is taken not to move, so a subject may cover the rest
+LOST_RESIDUAL = 6.0  # pixels by which a point's residual may grow in one frame while it still supports the pose
+# Tracking is lost if the points that support the pose are fewer than these fractions of those that are seen now, and
+# of those in the frame before. A few chance matches can survive a cut.
+MIN_INLIER_FRACTION, MIN_SURVIVING_FRACTION = 0.25, 0.04
+ROBUST_SCALES = (64.0, 16.0, 6.0, 3.0, 1.5, 1.0, 0.7)  # pixels: wide to catch a fast move, then narrow to drop outliers
 
 
 @dataclass(frozen=True)
@@ -65,19 +70,20 @@ class Odometry:
         if len(ids) < MIN_POINTS:
             return False
         # Points that have kept still so far choose the pose, so a subject that fills the frame cannot take over.
-        calm = self.residual < max(AGREES, np.quantile(self.residual[ids], 0.4) + 1e-9)
-        _, trusted, sightings = self._observations(here, calm)
-        for scale in (64.0, 16.0, 6.0, 3.0, 1.5, 1.0, 0.7):
+        still = self.residual < max(STILL_RESIDUAL, np.quantile(self.residual[ids], STILL_QUANTILE) + 1e-9)
+        _, trusted, sightings = self._observations(here, still)
+        for scale in ROBUST_SCALES:
             adjust(path[number : number + 1], trusted, sightings, 0, 1, move_points=False, scale=scale)
         errors = np.linalg.norm(residuals(path[number : number + 1], points, seen)[0][:, :2], axis=1)
-        close = (errors < LOST + self.residual[ids]).sum()
-        if not close >= max(MIN_POINTS, 0.25 * len(ids), 0.04 * len(self.frames[number - 1].ids)):
+        close = (errors < LOST_RESIDUAL + self.residual[ids]).sum()
+        before = len(self.frames[number - 1].ids)
+        if close < max(MIN_POINTS, MIN_INLIER_FRACTION * len(ids), MIN_SURVIVING_FRACTION * before):
             return False
         self.residual[ids] = errors
         return True
 
     def _spread_residual(self, number: int, new: np.ndarray) -> None:
-        """A new point among moving ones is probably on the same thing."""
+        """Give each new point the median residual of its three nearest, since it is probably on the same object."""
         frame = self.frames[number]
         old = ~new & ~np.isnan(self.points.inverse_depth[frame.ids])
         if new.any() and old.sum() >= 3:
@@ -87,13 +93,13 @@ class Odometry:
 
     def _refine(self, start: int, settled: int, stop: int) -> None:
         first = max(start, settled - LOOK_BACK)
-        ids, points, seen = self._observations(range(first, stop), self.residual < 2 * LOST)
+        ids, points, seen = self._observations(range(first, stop), self.residual < 2 * LOST_RESIDUAL)
         if stop > settled and len(ids):
             adjust(self.path[first:stop], points, seen, settled - first, iterations=3)
             self.points.ray[ids], self.points.inverse_depth[ids] = points.ray, points.inverse_depth
 
     def solve(self) -> None:
-        start = 0  # of the unbroken run
+        start = 0  # the first frame since tracking was last lost
         for number, frame in enumerate(self.frames):
             if number and not self._locate(number):
                 self._refine(start, max(start + 1, number - STRIDE), number)

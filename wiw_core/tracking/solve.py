@@ -19,13 +19,16 @@ from ..media.flow import grey
 from ..media.frames import Frames
 from ..progress import SILENT, Progress
 from .calibrate import Tracks, calibrate
-from .odometry import Odometry
+from .odometry import STILL_QUANTILE, Odometry
 from .points import MIN_POINTS, Sightings, track
 
 TRACKING_PIXELS = 640 * 480
-STILL = 1.0  # pixels at the tracking size: a camera that never moves the picture this far is on a tripod
-CUT = 16  # grey levels of 255 by which the picture changes on average, so that a blank wall is no cut
-FLICKER = 0.004  # depth whose scale changes by less than this from frame to frame is steady already
+STILL_PIXELS = 1.0  # at the tracking size: a camera that never moves the picture this far is on a tripod
+CUT_LEVELS = 16  # a cut changes the picture by this many grey levels of 255 on average, and a blank wall does not
+MIN_FLICKER = 0.004  # depth whose scale changes by less than this from frame to frame is steady already
+EDGE_STEP = 0.1  # a larger relative change of inverse depth round a point is the edge of an object
+NEAR_QUANTILE = 0.9  # of the points' inverse depths: the near ones, whose parallax shows whether the camera travels
+MASK_MARGIN = 4  # pixels round the subject in which nothing is tracked, since corners on its outline move with it
 
 
 class TrackingLostError(ValueError):
@@ -44,13 +47,13 @@ def require_tracked(breaks: tuple[int, ...]) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    camera: Camera  # held across each break
-    depth_scales: Tensor  # [T], which steady the depth
+    camera: Camera  # it keeps its last pose across each break
+    depth_scales: Tensor  # [T]: multiplying each frame's depth by its scale removes flicker
     breaks: tuple[int, ...]  # frames at which tracking was lost
 
 
 def _inverse_depth_at(depth: Tensor, uv: np.ndarray, size: Size) -> np.ndarray:
-    """Inverse depth at places in a frame of `size`. It is NaN near an edge, where a corner belongs to neither side."""
+    """Inverse depth at `uv` in a frame of `size`. It is NaN near an edge, where a corner belongs to neither side."""
     height, width = depth.shape
     x, y = torch.from_numpy(uv * (width / size[0], height / size[1])).long().T
     offsets = torch.tensor([-1, 0, 1]) * max(1, round(2 * width / size[0]))
@@ -58,12 +61,12 @@ def _inverse_depth_at(depth: Tensor, uv: np.ndarray, size: Size) -> np.ndarray:
     around = depth.cpu()[rows[:, :, None], columns[:, None]].flatten(1).double()
     around = around.reciprocal().where(around > 0, torch.nan)
     middle = around.nanmedian(1).values
-    smooth = (around - middle[:, None]).abs().nan_to_num(0).amax(1) <= 0.1 * middle
+    smooth = (around - middle[:, None]).abs().nan_to_num(0).amax(1) <= EDGE_STEP * middle
     return around[:, 4].where(~around[:, 4].isnan(), middle).where(smooth, torch.nan).numpy()
 
 
 def is_still(tracks: list[Sightings]) -> bool:
-    """Whether, in every frame, a good share of the points is where it was when first seen, long enough ago."""
+    """Whether the camera is on a tripod: in every frame, many of the older points are where they were first seen."""
     first: dict[int, tuple[np.ndarray, int]] = {}
     for number, (ids, uv) in enumerate(tracks):
         born = [first.setdefault(each, (place, number)) for each, place in zip(ids.tolist(), uv)]
@@ -71,7 +74,7 @@ def is_still(tracks: list[Sightings]) -> bool:
         if old.sum() < MIN_POINTS:
             return False
         drift = np.linalg.norm(uv - np.array([place for place, _ in born]), axis=1)[old]
-        if np.quantile(drift, 0.4) > STILL:
+        if np.quantile(drift, STILL_QUANTILE) > STILL_PIXELS:
             return False
     return True
 
@@ -92,13 +95,17 @@ def track_clip(frames: Frames, mask: Tensor | None, progress: Progress = SILENT)
             yield (image := grey(frames[number], size))
             thumbnails.append(cv2.resize(image, (16, 16), interpolation=cv2.INTER_AREA).astype(int))
 
-    allowed = None if mask is None else (~dilate(pick(each.cpu(), size) > 0.5, 4)[0].numpy() for each in mask.split(1))
+    allowed = (
+        None
+        if mask is None
+        else (~dilate(pick(each.cpu(), size) > 0.5, MASK_MARGIN)[0].numpy() for each in mask.split(1))
+    )
     tracks = list(track(images(), allowed))
     cuts = (
         number
         for number, (before, after) in enumerate(itertools.pairwise(tracks), start=1)
         if len(np.intersect1d(before.ids, after.ids)) < MIN_POINTS
-        and np.abs(thumbnails[number] - thumbnails[number - 1]).mean() > CUT
+        and np.abs(thumbnails[number] - thumbnails[number - 1]).mean() > CUT_LEVELS
     )
     return Tracked(tracks, size, tuple(cuts))
 
@@ -109,7 +116,7 @@ def solve(
     intrinsics: Tensor | None = None,
     clip: Tracked | None = None,
 ) -> Solution:
-    """`intrinsics` is [4] or [T, 4]. `clip` is the frames' `track_clip`, if that is at hand."""
+    """`intrinsics` is [4] or [T, 4]. `clip` is the frames' `track_clip`, if the caller has it already."""
     require_shape("The frames", frames.shape, ("T", "H", "W", 3))
     count, full = len(frames), (frames.shape[2], frames.shape[1])
     if depth is not None:
@@ -132,13 +139,13 @@ def solve(
     mean = path.log_scale.mean()
     scales = (
         np.exp(path.log_scale - mean)
-        if count > 1 and np.abs(np.diff(path.log_scale)).mean() > FLICKER
+        if count > 1 and np.abs(np.diff(path.log_scale)).mean() > MIN_FLICKER
         else np.ones(count)
     )
     if is_still(tracks):
         return Solution(camera, torch.from_numpy(scales).float(), ())
-    near = np.quantile(np.nan_to_num(np.concatenate([np.zeros(1), *inverse_depth])), 0.9)
-    travels = np.linalg.norm(path.position - path.position.mean(0), axis=1).max() * near * at_size[0, 0] > STILL
+    near = np.quantile(np.nan_to_num(np.concatenate([np.zeros(1), *inverse_depth])), NEAR_QUANTILE)
+    travels = np.linalg.norm(path.position - path.position.mean(0), axis=1).max() * near * at_size[0, 0] > STILL_PIXELS
     c2w = pose(torch.from_numpy(path.rotation), torch.from_numpy(path.position * np.exp(-mean) * travels))
     return Solution(
         Camera(c2w, camera.intrinsics * torch.tensor([found.zoom, found.zoom, 1, 1]), full),

@@ -12,7 +12,7 @@ from ...images import sample
 from ...media.gltf_scene import GltfScene
 from ..skin import interpolate
 
-LARGEST_TEXTURE = 2048
+MAX_TEXTURE_SIDE = 2048  # pixels; larger textures are scaled down, to bound memory
 CLAMP, MIRROR = 33071, 33648  # glTF's codes; any other wrapping repeats
 
 
@@ -29,7 +29,7 @@ def _surface(file: GltfScene, primitive: Any) -> Any:
 
 
 def has_colours(file: GltfScene, primitives: list[Any]) -> bool:
-    """One plain material for the whole figure is an exporter's default, and no colouring."""
+    """One plain material for the whole figure is an exporter's default, and does not count as colour."""
     surfaces = [_surface(file, primitive) for primitive in primitives]
     return (
         any(surface and surface.baseColorTexture for surface in surfaces)
@@ -43,7 +43,7 @@ def _picture(file: GltfScene, source: int) -> Tensor:
     content = file.content(entry.uri) if entry.bufferView is None else file.view(entry.bufferView)
     try:
         with Image.open(io.BytesIO(content), formats=("PNG", "JPEG", "WEBP")) as image:
-            image.thumbnail((LARGEST_TEXTURE, LARGEST_TEXTURE))
+            image.thumbnail((MAX_TEXTURE_SIDE, MAX_TEXTURE_SIDE))
             return torch.from_numpy(np.array(image.convert("RGB"))) / 255
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise ValueError("one of its textures is damaged or too large") from error

@@ -11,7 +11,8 @@ from torch import Tensor
 from ...camera.camera import Camera
 from ..people import MAX_PEOPLE, Bodies, from_detections, require_small_enough
 
-FURTHEST_STEP = 1.0  # metres across the picture between one detection of a person and the next
+MAX_STEP = 1.0  # metres across the picture between one detection of a person and the next
+DEPTH_WEIGHT = 0.2  # of a step in depth against one across the picture, since the detector's depth jitters
 
 
 def _tensor(values: Any) -> Tensor:
@@ -19,9 +20,9 @@ def _tensor(values: Any) -> Tensor:
 
 
 def _distance(first: Tensor, second: Tensor) -> float:
-    """Across the picture, with a little for depth, which jitters."""
+    """The distance in metres between two poses' centres, mostly as seen across the picture."""
     one, other = first.mean(0), second.mean(0)
-    return float((one[:2] / one[2] - other[:2] / other[2]).norm() * one[2] + 0.2 * (one[2] - other[2]).abs())
+    return float((one[:2] / one[2] - other[:2] / other[2]).norm() * one[2] + DEPTH_WEIGHT * (one[2] - other[2]).abs())
 
 
 def _tracks(frames: list[list[Tensor]]) -> list[dict[int, Tensor]]:
@@ -33,7 +34,7 @@ def _tracks(frames: list[list[Tensor]]) -> list[dict[int, Tensor]]:
         pairs = dict(zip(*linear_sum_assignment(costs))) if costs.size else {}
         for number, pose in enumerate(poses):
             # While not everyone has appeared, someone far from all the others is a newcomer.
-            if number in pairs and (costs[number, pairs[number]] < FURTHEST_STEP or len(tracks) >= crowd):
+            if number in pairs and (costs[number, pairs[number]] < MAX_STEP or len(tracks) >= crowd):
                 tracks[pairs[number]][frame] = pose
             else:
                 tracks.append({frame: pose})

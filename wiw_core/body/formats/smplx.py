@@ -29,7 +29,7 @@ JOINTS = {
 SIZES = {name: 3 * count for name, count in JOINTS.items()} | {"trans": 3, "focal": 2, "princpt": 2, "img_size_wh": 2}
 ARRAYS = ("v_template", "shapedirs", "posedirs", "J_regressor", "weights", "kintree_table", "f")
 MAX_ARRAY_BYTES, MAX_FRAME_BYTES = 2**29, 2**20
-BATCH = 32
+BATCH = 32  # frames skinned at once
 
 
 class Frame(NamedTuple):
@@ -121,9 +121,9 @@ def read_smplx(path: Path, model_file: Path | None, progress: Progress) -> Bodie
     require_small_enough(len(model["f"]), len(model["v_template"]), count)
     all_betas, poses, positions, intrinsics = (torch.stack(part) for part in list(zip(*frames.values()))[:4])
     betas, parts = all_betas.median(0).values, []
-    for some, places in zip(poses.split(BATCH), positions.split(BATCH)):
+    for batch, offsets in zip(poses.split(BATCH), positions.split(BATCH)):
         progress.check()
-        parts += list(_skinned(model, betas, some) + places[:, None])
+        parts += list(_skinned(model, betas, batch) + offsets[:, None])
     rest = _skinned(model, betas, torch.zeros_like(poses[:1]))[0]
     nearest = torch.from_numpy(np.interp(range(count), list(frames), range(len(frames)))).round().long()
     camera = Camera(torch.eye(4).expand(count, 4, 4), intrinsics[nearest], next(iter(frames.values())).size)

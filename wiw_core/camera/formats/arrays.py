@@ -9,7 +9,7 @@ from ...files import require_unpacked_size
 from ..camera import Camera
 from .track import CameraTrack, make_track
 
-LINGBOT_SIZE = (832, 480)  # its lenses are stated for this size, whatever the picture's
+LINGBOT_SIZE = (832, 480)  # its intrinsics are stated for this size, whatever the picture's
 POSE_NAMES = ("cam_c2w", "c2w", "poses")
 MAX_ARRAY_BYTES = 2**27
 
@@ -43,5 +43,5 @@ def read_arrays(path: Path) -> CameraTrack:
 
 
 def lingbot_arrays(camera: Camera) -> dict[str, np.ndarray]:
-    """By file name."""
+    """The arrays that LingBot reads, by the names of their files."""
     return {"poses.npy": camera.c2w.numpy(), "intrinsics.npy": camera.resized(LINGBOT_SIZE).intrinsics.numpy()}

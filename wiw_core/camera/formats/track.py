@@ -1,4 +1,4 @@
-"""What every camera file comes down to."""
+"""The camera track that every file format is read into."""
 
 import re
 from dataclasses import dataclass
@@ -17,11 +17,9 @@ NOMINAL_SIZE = (1920, 1080)  # for files that store none
 @dataclass(frozen=True, eq=False)
 class CameraTrack:
     camera: Camera
-    stored_intrinsics: Literal[
-        "none", "vertical", "full"
-    ]  # what the file says of it: nothing, its vertical angle, or all of it
+    stored_intrinsics: Literal["none", "vertical", "full"]  # "vertical" if the file has only a vertical field of view
     stamps: np.ndarray  # when each pose is, ascending, in any unit
-    metres: float = 1.0  # in a unit, where the format says
+    metres: float = 1.0  # the length of the file's unit, if its format defines one
 
 
 def matrices(rotation: ArrayLike, position: ArrayLike) -> np.ndarray:
