@@ -15,7 +15,6 @@ from ..wiw_core.body.people import Avatar, Bodies
 from ..wiw_core.body.ready_made import view_from_render
 from ..wiw_core.body.retarget import transfer_motion
 from ..wiw_core.depth.maps import DepthMaps, to_depth
-from ..wiw_core.scene.fingerprint import Fingerprint
 from ..wiw_core.scene.shot import Shot
 from . import host
 from .sockets import (
@@ -50,7 +49,9 @@ def _warp_input() -> io.Input:
 def _warp(shot: Shot, given: View | None) -> View:
     if given is None:
         return warp(shot.scene, shot.working, device=host.device())
-    shot.require_own("The warp", Fingerprint(given.camera, given.scene.content))
+    if not given.is_warp:
+        raise ValueError("The warp input has a body or a Source View. Connect Warp's view, or a warp output.")
+    shot.require_own("The warp", given.fingerprint)
     return given
 
 
@@ -188,7 +189,7 @@ class RenderAvatar(io.ComfyNode):
 
     @classmethod
     def execute(cls, shot: Shot, avatar: Avatar, warp: View | None = None) -> io.NodeOutput:
-        return io.NodeOutput(*render_avatar(avatar, shot.scene, _warp(shot, warp)))
+        return io.NodeOutput(*render_avatar(avatar, shot.scene, _warp(shot, warp), host.cache_folder()))
 
 
 class ViewFromRender(io.ComfyNode):
@@ -234,7 +235,7 @@ class ViewFromRender(io.ComfyNode):
             raise ValueError("The render's depth is a picture with no scale. Export it as EXR or 16-bit PNG.")
         distances = to_depth(depth, "distance") * depth_scale if depth else None
         masks = None if mask is None else mask.reshape(-1, *mask.shape[-2:])
-        return io.NodeOutput(*view_from_render(shot, _warp(shot, warp), images, masks, distances))
+        return io.NodeOutput(*view_from_render(shot, _warp(shot, warp), images, masks, distances, host.cache_folder()))
 
 
 class TransferMotion(io.ComfyNode):

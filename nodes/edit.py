@@ -61,5 +61,5 @@ class EditScene(io.ComfyNode):
     ) -> io.NodeOutput:
         image, progress = edited_frame[0], host.Progress()
         edited = edit_scene(scene, image, mask, follow=follow, carry=carry, removal=kind == REMOVE, progress=progress)
-        assert edited.edit
-        return io.NodeOutput(edited, Spool(edited.edit.masks.shape, host.cache_folder()).fill(edited.edit.masks))
+        masks = edited.withheld.masks
+        return io.NodeOutput(edited, Spool(masks.shape, host.cache_folder()).fill(masks))

@@ -212,3 +212,22 @@ def test_a_ready_made_render_lands_on_the_delivered_frames(given):
     )
     with pytest.raises(ValueError, match="render has 2 frames and the shot has 3"):
         view_from_render(shot, body, images[:2], None, None)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize("room", [True, False])
+def test_both_layers_come_exactly_from_one_rendering_if_the_disk_has_room(first, room, device, tmp_path, monkeypatch):
+    scene, avatar, rendered = filmed(), Avatar.in_scene([figure()], filmed()), []
+    plain = warp(scene, orbited(scene, -25)[[2, 5]], whole_clip=False, device=device)
+    expected = render_avatar(avatar, scene, plain, tmp_path)[1 - first].picture()
+
+    def start():
+        render = plain.start()
+        return lambda frames: rendered.extend(frames.tolist()) or render(frames)
+
+    if not room:
+        monkeypatch.setattr("wiw_core.render.spill.MAX_DISK_FRACTION", 0)
+    views = render_avatar(avatar, scene, dataclasses.replace(plain, start=start), tmp_path)
+    views[first].picture()
+    assert all(map(torch.equal, views[1 - first].picture(), expected))
+    assert rendered == [0, 1] * (1 if room else 2) and not list(tmp_path.iterdir())

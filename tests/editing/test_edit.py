@@ -12,8 +12,12 @@ from wiw_core.editing.edit import edit_scene
 from wiw_core.evidence.links import find_correspondences
 from wiw_core.grid import latent_shape
 from wiw_core.images import dilate, erode
+from wiw_core.media.frames import unedited
 from wiw_core.render.finish import finish
+from wiw_core.scene.extend import extend_scene
+from wiw_core.scene.fingerprint import MismatchError
 from wiw_core.scene.shot import set_up_shot
+from wiw_core.scene.subject import find_subject
 
 MAGENTA, CYAN = torch.tensor([1.0, 0, 1]), torch.tensor([0.0, 1, 1])
 MOMENTS = tuple(range(0, 39, 3))
@@ -67,13 +71,14 @@ def test_a_replaced_thing_leaves_a_hole_and_a_removed_one_shows_what_was_behind(
 def test_the_mask_is_found_from_the_difference_and_follows_the_subject():
     scene = court(MOMENTS)[0]
     noisy = torch.where(scene.mask[0, ..., None], MAGENTA, scene.frames[0] + 0.02 + 0.01 * torch.randn(144, 256, 3))
-    edit = edit_scene(dataclasses.replace(scene, mask=None), noisy.clamp(0, 1)).edit
+    edited = edit_scene(dataclasses.replace(scene, mask=None), noisy.clamp(0, 1))
+    edit = edited.withheld
     assert edit.masks[0][scene.mask[0]].all() and edit.masks[scene.mask].float().mean() > 0.95
     assert edit.masks.float().mean() < 3 * scene.mask.float().mean()
     assert edit.masks[-1].sum() < 1.5 * edit.masks[0].sum()
     far = ~dilate(edit.masks[:1], 3)
-    assert torch.equal(edit.image[far], scene.frames[:1][far])
-    fixed = edit_scene(scene, noisy, scene.mask[:1], follow=False).edit.masks
+    assert torch.equal(edited.frames[torch.tensor([0])][far], scene.frames[:1][far])
+    fixed = edit_scene(scene, noisy, scene.mask[:1], follow=False).withheld.masks
     assert torch.equal(fixed[0], fixed[-1])
 
 
@@ -97,5 +102,32 @@ def test_an_edit_of_the_wall_is_still_masked_after_the_subject_has_walked_past_i
             for t, *each in zip(source.time, source.c2w, source.intrinsics)
         ]
     )
-    masks = edit_scene(scene, scene.frames[0], door[:1]).edit.masks
+    masks = edit_scene(scene, scene.frames[0], door[:1]).withheld.masks
     assert masks[door].float().mean() > 0.99 and masks.float().mean() < 2.5 * door[0].float().mean()
+
+
+@pytest.mark.parametrize("side", [2, 60])
+def test_two_painted_pixels_tell_shots_apart(side):
+    scene, mask = court()[0], torch.zeros(1, 144, 256)
+    mask[:, 41 : 41 + side, 81 : 81 + side] = 1
+
+    def shot_with(colour):
+        image = scene.frames[0].clone()
+        image[41, 81:83] = colour
+        return set_up_shot(edit_scene(scene, image, mask, follow=False), scene.camera, 256 * 144)
+
+    shot = shot_with(CYAN)
+    shot.require_own("It", shot_with(CYAN).fingerprint)
+    for other in (shot_with(MAGENTA), set_up_shot(scene, scene.camera, 256 * 144)):
+        with pytest.raises(MismatchError, match="the edit differs"):
+            shot.require_own("It", other.fingerprint)
+
+
+def test_a_removal_keeps_the_pivot_and_the_filmed_motion_and_holds_when_extended():
+    scene, last, beyond = court()[0], torch.tensor([1]), torch.tensor([4])
+    removed = edit_scene(scene, 1 - scene.frames[0], scene.mask, removal=True)
+    longer = extend_scene(removed, 5)
+    assert torch.equal(find_subject(removed), find_subject(scene))
+    assert torch.equal(unedited(longer.frames)[beyond], scene.frames[last])
+    assert torch.equal(longer.colours(beyond, (128, 72)), removed.colours(last, (128, 72)))
+    assert longer.withheld.region(beyond, scene.size, "cpu")[scene.mask[last]].all()

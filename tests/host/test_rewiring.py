@@ -41,6 +41,7 @@ FAIR_REFUSALS = (
     r"is in colour, so it is a colour map",
     r"Tracking is lost at frame",
     r"it has no camera",
+    r"The warp input has a body or a Source View",
 )
 
 

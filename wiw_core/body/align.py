@@ -17,9 +17,9 @@ from .steady import steadied
 
 PROBE_PIXELS = 64 * 64
 MIN_MATCHES = 8  # pixels
-ON_THE_MASK = 0.3  # of a body's pixels, for the subject mask to be that person's
-SIZE_SECONDS, PLACE_SECONDS = 3.0, 1.2
-STRAY = 1.2  # a frame that makes the person this many times their usual size has measured something else
+ON_THE_MASK = 0.3  # the subject mask is this person's if it covers this fraction of their pixels
+SIZE_SECONDS, PLACE_SECONDS = 3.0, 1.2  # the times over which a person's size and position are smoothed
+MAX_SIZE_RATIO = 1.2  # a frame that makes the person this many times their usual size has measured something else
 
 
 def through_lens(vertices: Tensor, old: Tensor, new: Tensor) -> Tensor:
@@ -32,7 +32,7 @@ def through_lens(vertices: Tensor, old: Tensor, new: Tensor) -> Tensor:
 
 
 def _depth_ratios(vertices: Tensor, faces: Tensor, scene: Scene, frame: int) -> list[float]:
-    """The median of scene depth over body depth: on all its pixels, and on the masked ones; and the share masked."""
+    """The median of scene depth over body depth: on all its pixels, and on the masked ones; and the fraction masked."""
     if (box := close_up(scene.camera[[frame]], vertices)) is None:
         return [torch.nan] * 3
     box = box.within(PROBE_PIXELS)
@@ -50,14 +50,14 @@ def _without_strays(sizes: Tensor, scene: Scene) -> Tensor:
     usual = (
         torch.nn.functional.pad(sizes, (reach, reach), value=torch.nan).unfold(0, 2 * reach + 1, 1).nanmedian(1).values
     )
-    return sizes.where((sizes < usual * STRAY) & (sizes > usual / STRAY), torch.nan)
+    return sizes.where((sizes < usual * MAX_SIZE_RATIO) & (sizes > usual / MAX_SIZE_RATIO), torch.nan)
 
 
 def align(person: Person, body_camera: Camera, scene: Scene, progress: Progress = SILENT) -> Person | None:
     """`person` is in the axes of `body_camera`. None if the scene has no depth where they are.
 
-    Each frame gives a size and a place. The size is held nearly constant, and the place is smoothed along the line of
-    sight only, so the body stays on its pixels.
+    Each frame gives a size and a position. The size is held nearly constant, and the position is smoothed along the
+    line of sight only, so the body stays on its pixels.
     """
     camera, count = scene.camera, len(person.present)
     vertices, measures = torch.empty_like(person.vertices), torch.full((count, 3), torch.nan)
@@ -72,8 +72,8 @@ def align(person: Person, body_camera: Camera, scene: Scene, progress: Progress 
     if sizes.isnan().all():
         return None
     centres, poses = vertices.mean(1), camera.c2w[:count]
-    places = steadied(transform(poses, (centres * (sizes / bulks)[:, None])[:, None])[:, 0], scene, PLACE_SECONDS)
-    along = (transform(poses.inverse(), places[:, None])[:, 0] * centres).sum(1) / centres.square().sum(1)
+    positions = steadied(transform(poses, (centres * (sizes / bulks)[:, None])[:, None])[:, 0], scene, PLACE_SECONDS)
+    along = (transform(poses.inverse(), positions[:, None])[:, 0] * centres).sum(1) / centres.square().sum(1)
     scales = steadied(sizes[:, None].log(), scene, SIZE_SECONDS, moving=False)[:, 0].exp() / bulks
     for frame, pose in enumerate(poses):
         local = (vertices[frame] - centres[frame]) * scales[frame] + centres[frame] * along[frame]

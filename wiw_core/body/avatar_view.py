@@ -1,6 +1,8 @@
 """An avatar as a View, ordered against the warp of its scene."""
 
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Iterator
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -12,7 +14,8 @@ from ..images import dilate, pick, pixel_centres, within_area
 from ..render.view import Picture, View
 from ..scene.scene import Scene
 from .draw import Drawer
-from .ordering import THICKNESS, Layers, Origins, layers, merged, order
+from .layers import Layers, layers
+from .ordering import THICKNESS, Origins, merged, order
 from .people import Avatar
 
 SAME_SURFACE = 0.04  # a warp pixel this near the source's depth came from that frame, and was not borrowed
@@ -31,29 +34,33 @@ def _origins(warp: Picture, camera: Camera, source: Camera, people: Tensor, dept
     return Origins(person, person & ~near & (people.take(index) > 0))
 
 
-def _orderer(avatar: Avatar, scene: Scene, warp: View, hold: bool) -> Callable[[int, Picture], tuple[Picture, Picture]]:
-    draw, margin = Drawer(avatar.people, warp.device), THICKNESS * max(person.bulk for person in avatar.people)
-    shown = scene.frames_shown(warp.camera)
-    sources = scene.camera.at(warp.camera.time).resized(within_area(scene.size, WORKING_PIXELS))
+class AvatarOrderer:
+    """Draws the people in one frame, and orders them against that frame's warp."""
 
-    def ordered(frame: int, warped: Picture) -> tuple[Picture, Picture]:
-        camera, source = warp.camera[[frame]], sources[[frame]]
-        body = draw(camera).only(torch.tensor(hold or bool(shown[frame] < scene.filmed)))
-        depth = scene.depth[shown[frame]].to(warp.device).float()
-        origins = _origins(warped, camera, source, draw.inverse_depth_in_clip(source), depth, margin)
-        return order(body, warped, camera, source, margin, origins)
+    def __init__(self, avatar: Avatar, scene: Scene, warp: View, hold: bool) -> None:
+        self.scene, self.camera, self.device = scene, warp.camera, warp.device
+        self.draw = Drawer(avatar.people, warp.device)
+        self.margin = THICKNESS * max(person.bulk for person in avatar.people)
+        self.shown = scene.frames_shown(warp.camera)
+        self.has_evidence = (self.shown < scene.filmed) | hold
+        self.source = scene.camera.at(warp.camera.time).resized(within_area(scene.size, WORKING_PIXELS))
 
-    return ordered
+    def __call__(self, frame: int, warped: Picture) -> tuple[Picture, Picture]:
+        camera, source = self.camera[[frame]], self.source[[frame]]
+        body = self.draw(camera).only(self.has_evidence[frame])
+        depth = self.scene.depth[self.shown[frame]].to(self.device).float()
+        origins = _origins(warped, camera, source, self.draw.inverse_depth_in_clip(source), depth, self.margin)
+        return order(body, warped, camera, source, self.margin, origins)
 
 
-def render_avatar(avatar: Avatar, scene: Scene, warp: View) -> Layers:
+def render_avatar(avatar: Avatar, scene: Scene, warp: View, folder: Path | None = None) -> Layers:
     """The people as `warp`'s camera sees them, and `warp` without what they make unreliable."""
     avatar.require_scene(scene)
-    return layers(warp, lambda: _orderer(avatar, scene, warp, hold=False))
+    return layers(warp, functools.partial(AvatarOrderer, avatar, scene, warp, hold=False), folder)
 
 
 def draft_with(avatar: Avatar, scene: Scene, warp: View) -> Iterator[Tensor]:
     """Each frame of `warp` as colours, with its holes filled and the people in it."""
     avatar.require_scene(scene)
-    warped, ordered = warp.start(), _orderer(avatar, scene, warp, hold=True)
+    warped, ordered = warp.start(), AvatarOrderer(avatar, scene, warp, hold=True)
     return (merged(*ordered(frame, warped(torch.tensor([frame])))) for frame in range(len(warp.camera)))

@@ -16,7 +16,7 @@ from .people import Person
 
 # A person within this many pixels gets four samples in each, so that fine colour does not crawl nor outlines swell.
 SMALL_MESH, SMALL_GAUSSIANS = 2**17, 2**15
-CLOTHES = 0.25  # of the body's extent: how far beyond it Gaussians are drawn
+CLOTHES = 0.25  # Gaussians are drawn this far beyond the body, as a fraction of its extent
 
 
 def _mesh(person: Person, vertices: Tensor, box: CloseUp) -> tuple[Tensor, Tensor]:

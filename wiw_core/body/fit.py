@@ -45,7 +45,7 @@ def _dressed(people: Sequence[Person], gaussians: Gaussians) -> list[Person]:
         frames = person.present.nonzero()[:, 0]
         poses = [person.vertices[frame] for frame in frames[:: -(-len(frames) // MAX_POSES)]]
         matches.append(match_pose(gaussians, poses + [person.rest] * (person.rest is not None), person.faces))  # type: ignore[list-item]
-    best = min(matches, key=lambda match: match.misfit)
+    best = min(matches, key=lambda match: match.residual)
     return [
         dataclasses.replace(person, gaussians=bind(gaussians, match, person.faces)) if match is best else person
         for person, match in zip(people, matches)

@@ -11,10 +11,14 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from ..camera.poses import FLIP_YZ
-from .mesh import bulk, face_frames, face_normals, similarity
+from .icp import closest_pairs, cloud, fit_step
+from .mesh import bulk, face_frames, face_normals
 
 PROBES = 4000  # points on a pose that are compared with the Gaussians
-FURTHEST = 0.3  # of the RMS radius, about 15 cm: a skirt is within it, and an arm in another pose is not
+RESIDUAL_PROBES = 200  # fewer, because every pose is scored
+MAX_CLOUD_POINTS = 20000  # about 1 cm apart on an adult, which is finer than poses differ
+ICP_ROUNDS = 20
+MAX_STRAY = 0.3  # as a fraction of the RMS radius, about 15 cm: a skirt is within it, and an arm in another pose is not
 UPRIGHT, UPSIDE_DOWN = torch.eye(3), torch.from_numpy(FLIP_YZ[:3, :3]).float()
 
 
@@ -40,8 +44,8 @@ class BoundGaussians:
 
 
 class Match(NamedTuple):
-    misfit: float  # the mean distance from the body to the Gaussians, over their RMS radius
-    stray: float  # the same for the distance from the body within which nine Gaussians in ten are
+    residual: float  # the mean distance from the body to the Gaussians, over their RMS radius
+    stray: float  # the 90th percentile of the Gaussians' distances from the body, over their RMS radius
     vertices: Tensor  # a pose of the body, moved onto the Gaussians
 
 
@@ -56,30 +60,28 @@ def _radius(points: Tensor) -> float:
 class _Matcher:
     def __init__(self, gaussians: Gaussians, pose: Tensor, faces: Tensor) -> None:
         solid = gaussians.centres[gaussians.colours[:, 3] >= gaussians.colours[:, 3].median() / 2]
-        self.cloud = _thinned(solid, 20000)
-        self.tree, self.some = KDTree(self.cloud), _thinned(solid, PROBES)
+        self.cloud, self.probes = cloud(_thinned(solid, MAX_CLOUD_POINTS)), cloud(_thinned(solid, PROBES))
+        self.radius = _radius(self.probes.points)
         areas = face_normals(pose, faces).norm(dim=1).cumsum(0)
         self.even = faces[torch.searchsorted(areas, (torch.arange(PROBES) + 0.5) / PROBES * areas[-1])]
 
-    def misfit(self, vertices: Tensor) -> float:
-        return float(self.tree.query(vertices[self.even[:: PROBES // 200]].mean(1))[0].mean()) / _radius(self.some)
+    def residual(self, vertices: Tensor) -> float:
+        distances = self.cloud.tree.query(vertices[self.even[:: PROBES // RESIDUAL_PROBES]].mean(1))[0]
+        return float(distances.mean()) / self.radius
 
     def match(self, vertices: Tensor) -> Match:
-        stray = np.quantile(KDTree(vertices[self.even].mean(1)).query(self.some)[0], 0.9) / _radius(self.some)
-        return Match(self.misfit(vertices), float(stray), vertices)
+        stray = np.quantile(KDTree(vertices[self.even].mean(1)).query(self.probes.points)[0], 0.9) / self.radius
+        return Match(self.residual(vertices), float(stray), vertices)
 
     def centred(self, vertices: Tensor) -> Tensor:
         own = vertices[self.even].mean(1)
-        return (vertices - own.mean(0)) * (_radius(self.some) / _radius(own)) + self.some.mean(0)
+        return (vertices - own.mean(0)) * (self.radius / _radius(own)) + self.probes.points.mean(0)
 
     def refined(self, vertices: Tensor) -> Tensor:
         """By iterated closest points, in both directions."""
-        for _ in range(20):
-            own = vertices[self.even].mean(1)
-            first = torch.cat((own, own[KDTree(own).query(self.some)[1]]))
-            second = torch.cat((self.cloud[self.tree.query(own)[1]], self.some))
-            change = similarity(first - first.mean(0), second - second.mean(0))
-            vertices = (vertices - first.mean(0)) @ change.T + second.mean(0)
+        for _ in range(ICP_ROUNDS):
+            pairs = closest_pairs(cloud(vertices[self.even].mean(1)), self.cloud, self.probes)
+            vertices = fit_step([pairs]).apply(vertices)
         return vertices
 
 
@@ -87,15 +89,15 @@ def match_pose(gaussians: Gaussians, poses: Sequence[Tensor], faces: Tensor) -> 
     """The pose in which the Gaussians were exported. Their file does not say, nor where they are or which way is up."""
     matcher = _Matcher(gaussians, poses[0], faces)
     guesses = (matcher.centred(pose @ turn) for pose in poses for turn in (UPRIGHT, UPSIDE_DOWN))
-    moved = min(map(matcher.refined, heapq.nsmallest(4, guesses, key=matcher.misfit)), key=matcher.misfit)
+    moved = min(map(matcher.refined, heapq.nsmallest(4, guesses, key=matcher.residual)), key=matcher.residual)
     # A pose that fits where it stands is the exact answer, whereas a fit swells the body to fill its clothes.
-    unmoved = min(poses, key=matcher.misfit)
-    return matcher.match(unmoved if matcher.misfit(unmoved) < 2 * matcher.misfit(moved) else moved)
+    unmoved = min(poses, key=matcher.residual)
+    return matcher.match(unmoved if matcher.residual(unmoved) < 2 * matcher.residual(moved) else moved)
 
 
 def bind(gaussians: Gaussians, match: Match, faces: Tensor) -> BoundGaussians:
     """Each Gaussian rides on the nearest face, and keeps its distance from it: hair and clothes stay."""
-    if not match.stray <= FURTHEST:
+    if not match.stray <= MAX_STRAY:
         raise ValueError(
             "The Gaussian avatar matches none of the body's poses. Export it in the pose of one of the clip's frames "
             "or, with SMPL-X, in the T-pose."

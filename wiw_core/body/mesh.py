@@ -48,10 +48,3 @@ def differences(edges: Tensor, count: int) -> sparse.csr_array:
     """The matrix [E, count] that takes values at vertices to their change along each edge."""
     rows = np.arange(len(edges)).repeat(2)
     return sparse.csr_array((np.tile([-1.0, 1.0], len(edges)), (rows, edges.flatten().numpy())), (len(edges), count))
-
-
-def similarity(first: Tensor, second: Tensor) -> Tensor:
-    """The turn and scale [3, 3] that best take centred points `first` [P, 3] to `second`."""
-    left, _, right = torch.linalg.svd(second.T @ first)
-    left[:, 2] *= (left @ right).det().sign()
-    return left @ right * (second.norm() / first.norm().clamp(min=1e-20))

@@ -1,7 +1,6 @@
-"""Settle by depth what a rendered body and the warp each may claim (paper 3.3)."""
+"""Decide by depth which pixels a rendered body gives evidence for, and which the warp does (paper 3.3)."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -12,24 +11,20 @@ from ..camera.poses import transform
 from ..grid import WORKING_PIXELS
 from ..images import dilate, pixel_centres
 from ..render.fill import filled
-from ..render.view import Picture, Renderer, View
+from ..render.view import Picture
 from ..render.warp import feather
 
-THICKNESS = 0.14  # of a body's bulk, 19 cm for an adult: clothes and errors of depth put its warp within this of it
-BAND_PIXELS = 8  # at the working size: half a token
-FULL_BAND_DEGREES = 10.0
+# The warp of a person lies within this fraction of their bulk (19 cm for an adult), allowing for clothes and noise.
+THICKNESS = 0.14
+BAND_PIXELS = 8  # background this near a body is dropped; half a token at the working size
+FULL_BAND_DEGREES = 10.0  # the angle between the two views at which that band has its full width
 
 
 class Origins(NamedTuple):
     """Maps [1, H, W] over a warp."""
 
     person: Tensor  # its colour came from a person's pixels in the source
-    misplaced: Tensor  # and at a depth that is not theirs
-
-
-class Layers(NamedTuple):
-    body: View
-    warp: View
+    misplaced: Tensor  # it came from there, but at a depth that is not the person's
 
 
 def _band(body: Picture, camera: Camera, source: Camera) -> int:
@@ -45,38 +40,20 @@ def _band(body: Picture, camera: Camera, source: Camera) -> int:
 def order(
     body: Picture, warp: Picture, camera: Camera, source: Camera, margin: float, origins: Origins | None = None
 ) -> tuple[Picture, Picture]:
-    """One frame of the body without what the scene hides, and of the warp without what the body hides or puts in doubt.
+    """One frame of the body without what the scene hides, and of the warp without what the body makes unreliable.
 
     Without `origins`, whatever of the warp is within `margin` of the body is taken for the person.
     """
     covered, warped = body.support > 0, warp.support > 0
     gap = warp.depth - body.depth
     origins = origins or Origins(covered & (gap.abs() < margin), torch.zeros_like(covered))
-    person, doubted = origins.person, origins.misplaced
+    person, unreliable = origins.person, origins.misplaced
     if covered.any():
         around = dilate(torch.where(covered, 1 / body.depth, 0), _band(body, camera, source))
-        doubted = doubted | (warp.depth > 1 / around + margin) | (covered & ~person & (gap > 0))
-    kept = warp.only(~doubted)
+        unreliable = unreliable | (warp.depth > 1 / around + margin) | (covered & ~person & (gap > 0))
+    kept = warp.only(~unreliable)
     support = kept.support.minimum(feather((kept.support > 0).float()))
     return body.only(~(warped & ~person & (gap < -margin))), kept._replace(support=support)
-
-
-def layers(warp: View, start: Callable[[], Callable[[int, Picture], tuple[Picture, Picture]]]) -> Layers:
-    """Two views, from a function that takes a frame of the warp to what `order` gives for it."""
-
-    def view(which: int, is_warp: bool) -> View:
-        def begin() -> Renderer:
-            warped, ordered = warp.start(), start()
-
-            def render(frames: Tensor) -> Picture:
-                parts = [ordered(int(frame), warped(frame))[which] for frame in frames.split(1)]
-                return Picture(*map(torch.cat, zip(*parts)))
-
-            return render
-
-        return View(warp.scene, warp.camera, begin, warp.device, is_warp)
-
-    return Layers(view(0, False), view(1, True))
 
 
 def merged(body: Picture, warp: Picture) -> Tensor:

@@ -22,12 +22,13 @@ from .skin import Skin, interpolate, texel_levels, texels
 KEY_FRAMES = 24  # one for each stretch of the clip
 TRIED = 3  # frames of a stretch that are compared for sharpness
 FRAME_PIXELS = 1920 * 1080
-OWN_DEPTH = 0.02  # of the body's bulk: a texel this close to the nearest surface is on it
-SCENE_DEPTH = 0.15  # and the scene's depth within this is the person's, rather than something before or behind
-BLUR_PIXELS = 3.0  # of motion a frame, at which a part counts half
+OWN_DEPTH = 0.02  # a texel within this fraction of the body's bulk of the nearest surface is visible
+# Scene depth within this fraction of the body's bulk belongs to the person, not to something before or behind.
+SCENE_DEPTH = 0.15
+BLUR_PIXELS = 3.0  # a part that moves this many pixels a frame has half the weight, because of motion blur
 GRAZING = 0.2  # the cosine below which a surface is not seen at all
-UNSEEN_SUPPORT = 0.25
-LEVEL = 0.02  # how readily colour spreads up the body, against round it
+UNSEEN_SUPPORT = 0.25  # the colour of a part that no frame saw is a guess, but its shape is known
+VERTICAL_SPREAD = 0.02  # how readily colour spreads up the body, where round it is 1
 UNKNOWN_GREY = 0.5
 
 
@@ -50,15 +51,15 @@ def _visible(person: Person, others: Sequence[Person], scene: Scene, frame: int,
         if other.present[frame]:
             theirs = rasterise(in_camera(other.vertices[frame], box.camera), other.faces, box.intrinsics, box.size)
             shown &= dilate(theirs.inverse_depth[None], 1)[0] < raster.inverse_depth
-    if scene.edit and frame:
-        shown &= box.read(scene.edit.masks[frame].cpu()) < 0.5
+    if frame:  # in later frames, an edit is only a guess
+        shown &= box.read(scene.withheld.masks_at(torch.tensor([frame]))[0].cpu()) < 0.5
     return own * shown
 
 
 def _observe(
     person: Person, corners: Tensor, face: Tensor, weights: Tensor, frame: int, box: CloseUp, depth: Tensor
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The texels that `frame` sees: their numbers, their places as shares of the box, how squarely, and how well."""
+    """The texels that `frame` sees: their numbers, their uv within the box, their viewing cosines and their weights."""
     vertices = in_camera(person.vertices[frame], box.camera)
     normals = F.normalize(face_normals(vertices, person.faces), dim=1, eps=1e-30)
     cosines = (normals * F.normalize(vertices[person.faces[:, 0]], dim=1)).sum(1).abs()[face]
@@ -81,7 +82,7 @@ def _observe(
 
 
 def _spread_over(
-    person: Person, corners: Tensor, weights: Tensor, colours: Tensor, trust: Tensor, down: Tensor
+    person: Person, corners: Tensor, weights: Tensor, colours: Tensor, confidence: Tensor, down: Tensor
 ) -> Tensor:
     """A smooth colour for every texel, which flows over the surface from the parts that were seen.
 
@@ -89,7 +90,7 @@ def _spread_over(
     """
     firsts, joined, edges = welded(person.typical, person.faces)
     nearest = joined[corners.gather(1, weights.argmax(1, keepdim=True))[:, 0]]
-    table = torch.cat((colours * trust[:, None], trust[:, None], torch.ones(len(trust), 1)), dim=1)
+    table = torch.cat((colours * confidence[:, None], confidence[:, None], torch.ones(len(confidence), 1)), dim=1)
     sums = torch.zeros(len(firsts), 5).index_add_(0, nearest, table)
     known, means = sums[:, 3] / sums[:, 4].clamp(min=1), sums[:, :3] / sums[:, 3:4].clamp(min=1e-9)
     if not (sure := known > known.max() / 2).any():
@@ -99,7 +100,9 @@ def _spread_over(
     near = KDTree(positions[sure]).query(positions, [*range(1, min(8, int(sure.sum())) + 1)])[1]
     along, hold, pull = differences(edges, len(firsts)), 4 * known.numpy() ** 2, 1e-4
     steepness = (F.normalize(positions[edges].diff(dim=1)[:, 0], dim=1) @ down).square()
-    system = along.T @ diagonal((LEVEL / (LEVEL + steepness)).double().numpy()) @ along + diagonal(hold + pull)
+    system = along.T @ diagonal((VERTICAL_SPREAD / (VERTICAL_SPREAD + steepness)).double().numpy()) @ along + diagonal(
+        hold + pull
+    )
     wanted = hold[:, None] * means.numpy() + pull * means[sure][near].mean(1).numpy()
     smooth = torch.from_numpy(spsolve(system.tocsc(), wanted.astype(np.float64)).reshape(-1, 3)).float()
     return interpolate(smooth[joined], corners, weights)
@@ -126,7 +129,9 @@ def paint(person: Person, others: Sequence[Person], scene: Scene, progress: Prog
         found = F.pad(sample(colours[None], *uv.T[:, None, None])[0, 0], (0, 1), value=1)
         sums[seen] += found * (quality.double() * (sharpness + 1e-3) ** 3)[:, None]
         best[seen] = best[seen].maximum(squareness)
-    colours, trust = (sums[:, :3] / sums[:, 3:].clamp(min=1e-300)).float(), (best / (2 * GRAZING)).clamp(max=1)
-    spread = _spread_over(person, corners, weights, colours, trust**2, scene.camera.c2w[present.median(), :3, 1])
-    colours = spread.lerp(colours, (4 * trust[:, None]).clamp(max=1))
-    return Skin(levels, torch.cat((colours.clamp(0, 1), UNSEEN_SUPPORT + (1 - UNSEEN_SUPPORT) * trust[:, None]), dim=1))
+    colours, confidence = (sums[:, :3] / sums[:, 3:].clamp(min=1e-300)).float(), (best / (2 * GRAZING)).clamp(max=1)
+    spread = _spread_over(person, corners, weights, colours, confidence**2, scene.camera.c2w[present.median(), :3, 1])
+    colours = spread.lerp(colours, (4 * confidence[:, None]).clamp(max=1))
+    return Skin(
+        levels, torch.cat((colours.clamp(0, 1), UNSEEN_SUPPORT + (1 - UNSEEN_SUPPORT) * confidence[:, None]), dim=1)
+    )

@@ -1,5 +1,6 @@
 """Posed people: as their files give them, and fitted to a scene."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -53,12 +54,12 @@ class Person:
         if not self.present.any() or not 0 < self.bulk < torch.inf:
             raise ValueError("A body must have a surface, and be present in some frame.")
 
-    @property
+    @functools.cached_property
     def typical(self) -> Tensor:
         """The pose halfway through the frames that have one."""
         return self.vertices[self.present.nonzero()[:, 0].median()]
 
-    @property
+    @functools.cached_property
     def bulk(self) -> float:
         return bulk(self.typical, self.faces)
 

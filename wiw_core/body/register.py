@@ -15,17 +15,20 @@ from ..progress import SILENT, Progress
 from ..render.triangles import corner_weights, rasterise
 from ..scene.scene import Scene
 from .closeup import CloseUp, close_up, in_camera
-from .mesh import similarity
+from .icp import Cloud, closest_pairs, cloud, fit_step
 from .people import Person
 from .steady import steadied
 
 PROBE_PIXELS = 80 * 80
 KEY_FRAMES = 5
-HEADINGS = 12
+HEADINGS = 12  # directions that the body may face at first; ICP covers the 15 degrees between them
 MIN_POINTS = 12
-DEPTH_WEIGHT = 0.2
-COLOUR_WEIGHT = 0.2  # of a colour difference, against a distance in units of the subject's spread
+DEPTH_WEIGHT = 0.2  # the weight of depth against position in the picture when points are paired
+COLOUR_WEIGHT = 0.2  # the weight of a colour difference against a distance in units of the subject's radius
 PLACE_SECONDS = 0.6  # shorter than for a detector, since here it smooths across the picture too
+ICP_SCHEDULE = ((4, 4), (12, 1), (24, 1))  # the rounds of each stage, and how many of the best fits it keeps
+DEPTH_RANGE = (0.8, 1.25)  # times the subject's median depth; depths outside it are background at the mask's rim
+OCCLUSION_RATIO = 1.1  # something this many times nearer than the body hides it
 
 
 class Seen(NamedTuple):
@@ -41,8 +44,8 @@ class Seen(NamedTuple):
 
 class Fit(NamedTuple):
     cost: float
-    linear: Tensor  # [3, 3]: turn and scale
-    places: Tensor  # [frames, 3]: where the body's centre is
+    linear: Tensor  # [3, 3]: rotation and scale
+    positions: Tensor  # [frames, 3]: where the body's centre is
 
 
 def _see(scene: Scene, frame: int) -> Seen | None:
@@ -64,8 +67,10 @@ def _see(scene: Scene, frame: int) -> Seen | None:
 
 
 def _flattened(points: Tensor, middle: float) -> Tensor:
-    """Points are paired mostly by their place in the picture, which a mask knows better than any depth."""
-    return torch.cat((points[:, :2] / points[:, 2:], DEPTH_WEIGHT * (points[:, 2:] / middle).clamp(0.8, 1.25)), dim=1)
+    """Points are paired mostly by their position in the picture, which a mask knows better than any depth."""
+    return torch.cat(
+        (points[:, :2] / points[:, 2:], DEPTH_WEIGHT * (points[:, 2:] / middle).clamp(*DEPTH_RANGE)), dim=1
+    )
 
 
 def _centre(seen: Seen, points: Tensor) -> Tensor:
@@ -73,24 +78,24 @@ def _centre(seen: Seen, points: Tensor) -> Tensor:
     return transform(seen.box.camera.c2w[0], (points / points[:, 2:]).mean(0, keepdim=True) * points[:, 2].median())[0]
 
 
-def _posed(person: Person, seen: Seen, linear: Tensor, place: Tensor) -> Tensor:
+def _posed(person: Person, seen: Seen, linear: Tensor, position: Tensor) -> Tensor:
     vertices = person.vertices[seen.frame]
-    return in_camera((vertices - vertices.mean(0)) @ linear.T + place, seen.box.camera)
+    return in_camera((vertices - vertices.mean(0)) @ linear.T + position, seen.box.camera)
 
 
-def _shown(person: Person, seen: Seen, linear: Tensor, place: Tensor) -> Tensor:
+def _shown(person: Person, seen: Seen, linear: Tensor, position: Tensor) -> Tensor:
     """Points, in the camera's axes, on as much of the body as the camera would see."""
-    raster = rasterise(_posed(person, seen, linear, place), person.faces, seen.box.intrinsics, seen.box.size)
-    shown = raster.covered & (seen.others < raster.inverse_depth * 1.1)
-    return seen.box.points(1 / raster.inverse_depth)[shown] if shown.any() else in_camera(place[None], seen.box.camera)
+    raster = rasterise(_posed(person, seen, linear, position), person.faces, seen.box.intrinsics, seen.box.size)
+    shown = raster.covered & (seen.others < raster.inverse_depth * OCCLUSION_RATIO)
+    return (
+        seen.box.points(1 / raster.inverse_depth)[shown] if shown.any() else in_camera(position[None], seen.box.camera)
+    )
 
 
-def _pairs(person: Person, seen: Seen, linear: Tensor, place: Tensor) -> tuple[Tensor, Tensor]:
+def _pairs(person: Person, seen: Seen, linear: Tensor, position: Tensor) -> tuple[Tensor, Tensor]:
     """World points on the body and on the subject, each paired with the other's nearest."""
-    own = _shown(person, seen, linear, place)
-    flat = _flattened(own, seen.middle)
-    first = torch.cat((own, own[KDTree(flat).query(seen.tree.data)[1]]))
-    second = torch.cat((seen.points[seen.tree.query(flat)[1]], seen.points))
+    own = _shown(person, seen, linear, position)
+    first, second = closest_pairs(cloud(own, _flattened(own, seen.middle)), Cloud(seen.points, seen.tree))
     # A mask's rim reaches onto the background, and soft depth lies between the two.
     gaps = second[:, 2] - first[:, 2]
     usual, spread = gaps.median(), 2 * (gaps - gaps.median()).abs().median()
@@ -99,26 +104,22 @@ def _pairs(person: Person, seen: Seen, linear: Tensor, place: Tensor) -> tuple[T
 
 
 def _centred(person: Person, seen: Seen, linear: Tensor) -> Tensor:
-    """The place at which the middle of what is seen of the body is the subject's."""
-    place = wanted = _centre(seen, seen.points)
+    """The position at which the middle of what is seen of the body is the subject's."""
+    position = wanted = _centre(seen, seen.points)
     for _ in range(8):  # more than two are needed only where the frame cuts the body
-        place = place + (step := wanted - _centre(seen, _shown(person, seen, linear, place)))
+        position = position + (step := wanted - _centre(seen, _shown(person, seen, linear, position)))
         if step.norm() < 0.25 * seen.middle / seen.box.intrinsics[0]:
             break
-    return place
+    return position
 
 
-def _refined(person: Person, keys: list[Seen], fit: Fit, rounds: int, turning: bool = True) -> Fit:
-    """Iterated closest points, with one turn and scale for all the frames and a place for each."""
-    cost, linear, places = fit
+def _refined(person: Person, keys: list[Seen], fit: Fit, rounds: int, rotate: bool = True) -> Fit:
+    """Iterated closest points, with one rotation and scale for all the frames and a position for each."""
+    cost, linear, positions = fit
     for _ in range(rounds):
-        pairs = [_pairs(person, seen, linear, place) for seen, place in zip(keys, places)]
-        own, wanted = (torch.stack([side.mean(0) for side in sides]) for sides in zip(*pairs))
-        first, second = (torch.cat([side - side.mean(0) for side in sides]) for sides in zip(*pairs))
-        change = similarity(first, second) if turning and first.any() else torch.eye(3)
-        cost = float((first @ change.T - second).norm(dim=1).mean() / second.norm(dim=1).mean())
-        linear, places = change @ linear, (places - own) @ change.T + wanted
-    return Fit(cost, linear, places)
+        step = fit_step([_pairs(person, seen, linear, position) for seen, position in zip(keys, positions)], rotate)
+        cost, linear, positions = step.residual, step.linear @ linear, step.apply(positions)
+    return Fit(cost, linear, positions)
 
 
 def _colour_cost(person: Person, keys: list[Seen], fit: Fit, colours: list[Tensor]) -> float:
@@ -126,8 +127,8 @@ def _colour_cost(person: Person, keys: list[Seen], fit: Fit, colours: list[Tenso
     if not person.skin:
         return 0.0
     errors = []
-    for seen, place, colour in zip(keys, fit.places, colours):
-        mesh = (_posed(person, seen, fit.linear, place), person.faces, seen.box.intrinsics)
+    for seen, position, colour in zip(keys, fit.positions, colours):
+        mesh = (_posed(person, seen, fit.linear, position), person.faces, seen.box.intrinsics)
         raster = rasterise(*mesh, seen.box.size)
         errors.append(person.skin.at(*corner_weights(*mesh, raster))[:, :3] - colour[raster.covered])
     return COLOUR_WEIGHT * float(torch.cat(errors).abs().mean().nan_to_num(1))
@@ -142,14 +143,14 @@ def _first_fit(person: Person, keys: list[Seen], scene: Scene) -> Fit:
     turns = from_rotvec(torch.arange(HEADINGS)[:, None] * torch.tensor([0, 2 * math.pi / HEADINGS, 0])).float()
     guesses = upright @ turns * torch.stack(ratios).median()
     fits = [Fit(0.0, each, torch.stack([_centred(person, seen, each) for seen in keys])) for each in guesses]
-    for rounds, kept in ((4, 4), (12, 1), (24, 1)):
+    for rounds, kept in ICP_SCHEDULE:
         fits = [_refined(person, keys, fit, rounds) for fit in fits]
         fits = sorted(fits, key=lambda fit: fit.cost + _colour_cost(person, keys, fit, colours))[:kept]
     return fits[0]
 
 
 def register(person: Person, scene: Scene, progress: Progress = SILENT) -> Person:
-    """One turn and scale for the whole clip. The place follows the subject, so a walk on the spot will do."""
+    """One rotation and scale for the whole clip. The position follows the subject, so a walk on the spot will do."""
     if scene.mask is None:
         raise ValueError(
             "The body's file has no camera, so it can only be placed on a subject mask, and the scene has none. "
@@ -164,9 +165,9 @@ def register(person: Person, scene: Scene, progress: Progress = SILENT) -> Perso
     offsets = torch.full((count, 3), torch.nan)
     for frame in progress.track(range(count)):
         if seen := _see(scene, frame):
-            place = _refined(
-                person, [seen], fit._replace(places=_centred(person, seen, fit.linear)[None]), 2, False
-            ).places
-            offsets[frame] = place[0] - fit.linear @ person.vertices[frame].mean(0)
+            position = _refined(
+                person, [seen], fit._replace(positions=_centred(person, seen, fit.linear)[None]), 2, False
+            ).positions
+            offsets[frame] = position[0] - fit.linear @ person.vertices[frame].mean(0)
     vertices = (person.vertices @ fit.linear.T).add_(steadied(offsets, scene, PLACE_SECONDS)[:, None])
     return dataclasses.replace(person, vertices=vertices)

@@ -12,14 +12,15 @@ from torch import Tensor
 from ..camera.camera import Camera
 from ..camera.poses import from_rotvec, transform
 from ..depth.objects import grow_over_object
-from ..editing.edit import GROWTH, MASK_PIXELS
+from ..editing.edit import MASK_PIXELS, with_margin
+from ..editing.painted import paint_over
 from ..images import dilate, pick, resize, stretch, within_area
 from ..progress import SILENT, Progress
 from ..render.triangles import rasterise
 from ..render.warp import warp
-from ..scene.edit import Edit
 from ..scene.extend import extend_scene
 from ..scene.scene import Scene
+from ..scene.withheld import Withheld
 from .avatar_view import draft_with
 from .closeup import in_camera
 from .mesh import bulk, diagonal, differences, welded
@@ -27,8 +28,12 @@ from .people import Avatar, Bodies, Person, require_small_enough
 
 PROBED_POSES = 16
 DOWN = torch.tensor([0.0, 1, 0])
-UPRIGHT = 0.8  # the cosine within which a body's long axis is taken for the vertical, rather than the camera's
-CLOTHES = 0.06  # of a person's height in the picture: how far beyond the body they are cut out, where depth agrees
+UPRIGHT = 0.8  # a body's long axis is taken for the vertical if its cosine with the camera's vertical is above this
+# A person is cut out this far beyond their body where depth agrees, as a fraction of their height in the picture.
+CLOTHES = 0.06
+STRETCH_RANGE = (0.25, 4)  # an edge whose length differs more between the two bodies is degenerate in one of them
+FLOOR_QUANTILE = 0.75  # of the poses' lowest points, so that jumps do not raise the floor
+MIN_REPAINT = 0.1  # the change of colour in the first frame that marks where the person now stands
 
 
 def _probed(person: Person) -> Tensor:
@@ -53,7 +58,7 @@ def retarget(source: Person, driver: Person, progress: Progress = SILENT) -> Ten
         )
         for each in (source, driver)
     )
-    stretching = (own.median(0).values / theirs.median(0).values.clamp(min=1e-9)).clamp(0.25, 4).numpy()[:, None]
+    stretching = (own.median(0).values / theirs.median(0).values.clamp(min=1e-9)).clamp(*STRETCH_RANGE).numpy()[:, None]
     along, pull = differences(edges, len(firsts)), 1e-6  # the pull only places each separate piece
     solver = splu((along.T @ along + pull * diagonal(np.ones(len(firsts)))).tocsc())
     vertices, scale = torch.empty_like(driver.vertices), source.bulk / driver.bulk
@@ -84,7 +89,11 @@ def _standing_on(vertices: Tensor, driver: Person, source: Person, camera: Camer
     )
     start, first = source.vertices[source.present.int().argmax()], vertices[driver.present.int().argmax()]
     shift = start.mean(0) - first.mean(0)
-    floor = (vertices[driver.present][:: -(-int(driver.present.sum()) // PROBED_POSES)] @ down).amax(1).quantile(0.75)
+    floor = (
+        (vertices[driver.present][:: -(-int(driver.present.sum()) // PROBED_POSES)] @ down)
+        .amax(1)
+        .quantile(FLOOR_QUANTILE)
+    )
     return vertices.add_(shift + ((start @ down).max() - floor - shift @ down) * down)
 
 
@@ -106,25 +115,17 @@ def _outline(person: Person, scene: Scene, frame: int, size: tuple[int, int]) ->
 
 def _cut_out(person: Person, avatar: Avatar, scene: Scene, progress: Progress) -> Scene:
     """`scene` without `person`, and with a first frame that shows `avatar`."""
-    size, outlines = within_area(scene.size, MASK_PIXELS), []
-    progress.start(len(person.present))
-    for frame in range(len(person.present)):
-        outlines.append(
-            dilate(
-                _outline(person, scene, frame, size), max(1, round(GROWTH * (size[0] * size[1] / MASK_PIXELS) ** 0.5))
-            )
-        )
-        progress.advance()
+    size, frames = within_area(scene.size, MASK_PIXELS), range(len(person.present))
+    outlines = [with_margin(_outline(person, scene, frame, size)) for frame in progress.track(frames)]
     masks = torch.cat(outlines)[torch.arange(len(scene)).clamp(max=len(outlines) - 1)]
     original, first = scene.colours(torch.tensor([0]), scene.size), scene.camera[:1]
-    places = torch.tensor([0.5, 0.5, 1.0]).expand(len(scene), 3)
-    emptied = dataclasses.replace(scene, edit=Edit(original, masks, masks[:1], places, removal=True))
+    emptied = paint_over(scene, original, Withheld(masks, vacant=True))
     view = warp(emptied, first, device=torch.device("cpu"))
     image = next(draft_with(avatar, emptied, view))
     masks = masks.clone()
-    masks[:1] |= dilate((resize(image, size) - resize(original, size)).abs().amax(-1) > 0.1, 2)
+    masks[:1] |= dilate((resize(image, size) - resize(original, size)).abs().amax(-1) > MIN_REPAINT, 2)
     image = torch.where(stretch(dilate(masks[:1], 2).float(), scene.size)[..., None] > 0, image, original)
-    return dataclasses.replace(scene, edit=Edit(image, masks, masks[:1], places, removal=True))
+    return paint_over(scene, image, Withheld(masks, vacant=True))
 
 
 def transfer_motion(
@@ -140,7 +141,7 @@ def transfer_motion(
     If the driver is longer than the clip, the clip's last frame goes on as the background.
     """
     avatar.require_scene(scene)
-    if scene.edit:
+    if scene.is_edited:
         raise ValueError("This scene is already edited, and a motion transfer is an edit too. Use the scene before it.")
     for name, people, number in (("avatar", avatar.people, person), ("driver", driver.people, driver_person)):
         if not 0 <= number < len(people):

@@ -1,6 +1,4 @@
-"""Make an Edit from an edited first frame."""
-
-import dataclasses
+"""Edit a scene, given its first frame as edited."""
 
 import numpy as np
 import torch
@@ -10,14 +8,17 @@ from torch import Tensor
 from ..depth.maps import require_fit
 from ..images import as_float, box_mean, dilate, erode, pick, resize, same_aspect, size_of, stretch, within_area
 from ..progress import SILENT, Progress
-from ..scene.edit import Edit
 from ..scene.scene import Scene
+from ..scene.withheld import Withheld
 from .following import follow_mask, placements
+from .painted import CarriedMask, paint_over
 
 MASK_PIXELS = 832 * 464  # lengths below are in pixels at this size
-CHANGED = 28 / 255
-GROWTH = 4
-SPECK, ENCLOSED_HOLE = 1e-4, 0.02  # shares of the frame
+MIN_CHANGE = 28 / 255  # a smaller difference in colour may be an image editor's noise or compression
+MASK_MARGIN = 4  # motion blur and compression leave the colours of a thing this far outside its mask
+# Fractions of the frame: smaller specks are dropped, and smaller enclosed holes are filled.
+MAX_SPECK, MAX_HOLE = 1e-4, 0.02
+MAX_CHANGED = 0.5  # if more of the frame differs, the picture is probably of another frame or clip
 
 
 def _small_parts(mask: np.ndarray, fraction: float) -> np.ndarray:
@@ -25,11 +26,16 @@ def _small_parts(mask: np.ndarray, fraction: float) -> np.ndarray:
     return mask & (np.bincount(labels.ravel()) < fraction * mask.size)[labels]
 
 
+def with_margin(masks: Tensor) -> Tensor:
+    """Masks [T, h, w], grown to take in the soft edge of what they mark."""
+    return dilate(masks, max(1, round(MASK_MARGIN * (masks[0].numel() / MASK_PIXELS) ** 0.5)))
+
+
 def changed_region(before: Tensor, after: Tensor) -> Tensor:
     """[1, h, w] where two pictures [1, h, w, 3] differ by more than an editor's noise, with no specks or pinholes."""
-    mask = erode(dilate(box_mean((after - before).abs().amax(-1), 2) > CHANGED, 3), 3)[0].numpy()
-    mask &= ~_small_parts(mask, SPECK)
-    return torch.from_numpy(mask | _small_parts(ndimage.binary_fill_holes(mask) & ~mask, ENCLOSED_HOLE))[None]
+    mask = erode(dilate(box_mean((after - before).abs().amax(-1), 2) > MIN_CHANGE, 3), 3)[0].numpy()
+    mask &= ~_small_parts(mask, MAX_SPECK)
+    return torch.from_numpy(mask | _small_parts(ndimage.binary_fill_holes(mask) & ~mask, MAX_HOLE))[None]
 
 
 def edit_scene(
@@ -47,7 +53,7 @@ def edit_scene(
     `mask` [T or 1, H, W] marks the edit; by default, what changed. A single mask follows the picture through the clip,
     or without `follow` stays where it is.
     """
-    if scene.edit:
+    if scene.is_edited:
         raise ValueError("This scene is already edited. Make all the changes in one edited frame.")
     (width, height), size = size_of(image[None]), within_area(scene.size, MASK_PIXELS)
     if not same_aspect((width, height), scene.size):
@@ -60,7 +66,7 @@ def edit_scene(
             raise ValueError(
                 "The edited frame does not differ from the clip's first frame. Give a mask, or edit it more."
             )
-        if changed.float().mean() > 0.5:
+        if changed.float().mean() > MAX_CHANGED:
             raise ValueError("Most of the edited frame differs from the clip's first. If that is meant, give a mask.")
         masks = changed
     else:
@@ -75,8 +81,9 @@ def edit_scene(
         masks = follow_mask(scene, masks, progress)
         if subject is not None and is_subject:
             masks |= subject
-    shape, places = masks[:1], placements(scene, masks)
-    masks = dilate(masks, max(1, round(GROWTH * (size[0] * size[1] / MASK_PIXELS) ** 0.5)))
+    carried_to = placements(scene, masks)
+    withheld = Withheld(with_margin(masks), carry, CarriedMask(masks[:1], carried_to), vacant=removal)
+    first = withheld.masks[:1].float()
     # Outside the mask the source stays as it is, since image editors shift every colour a little.
-    fraction = stretch(torch.maximum(masks[:1].float(), box_mean(masks[:1].float(), 2)), scene.size)[..., None]
-    return dataclasses.replace(scene, edit=Edit(original.lerp(edited, fraction), masks, shape, places, carry, removal))
+    fraction = stretch(torch.maximum(first, box_mean(first, 2)), scene.size)[..., None]
+    return paint_over(scene, original.lerp(edited, fraction), withheld, carried_to)

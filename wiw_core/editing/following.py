@@ -11,7 +11,13 @@ from ..progress import Progress
 from ..scene.scene import Scene
 
 SAME_DEPTH = 0.88  # inverse depths within this factor are one surface
-REGROWTH = 12  # pixels a frame
+REGROWTH = 12  # pixels by which the mask may grow over its object in one frame
+MAX_OBJECT_GROWTH = 1.25  # a mask that grows more than this over its surface is only part of an object, as a shirt is
+SHARPEN_OFFSET = 0.4  # 0.5 would be neutral; less favours the mask, which makes up for what flow loses at an outline
+INSIDE, SURELY_INSIDE = 0.3, 0.7  # the soft mask's thresholds: low to cover the object, and high to grow from
+FAR_QUANTILE = 0.1  # of the inverse depths under the mask: the object's far side, leaving out stray pixels
+MIN_UNMOVED = 0.25  # the fraction of the first mask that must be in place for the object to count as still
+SCALE_RANGE = (0.25, 4)  # beyond these, a change of apparent size is more likely an error of depth
 
 
 def _inverse_depth(scene: Scene, frame: int, like: Tensor) -> Tensor:
@@ -46,33 +52,33 @@ def follow_mask(scene: Scene, first: Tensor, progress: Progress) -> Tensor:
         return mask | pick(found, size)
 
     before = _inverse_depth(scene, 0, first)
-    is_object = grown(first, before).sum() < 1.25 * first.sum()  # rather than a part of one, such as a shirt
+    is_object = grown(first, before).sum() < MAX_OBJECT_GROWTH * first.sum()
     fraction, masks = first.float(), [first]
     for frame in progress.track(range(1, len(scene))):
         inverse_depth, origin = _inverse_depth(scene, frame, first), here + flow(frame, frame - 1, here)
         inner = before[erode(fraction > 0.5, 2) & ~before.isnan()]
         fraction = sample(fraction[..., None], origin[..., 0], origin[..., 1])[..., 0]
-        # Leaning towards the mask makes up for what flow loses at a moving outline. Flow also drags the mask over
-        # the background that the thing uncovers, which depth tells apart.
-        fraction = (2 * fraction - 0.4).clamp(0, 1)
+        # Resampling blurs the mask, so it is sharpened again. Flow also drags it over the background that the object
+        # uncovers, so pixels that are farther than the object was are dropped.
+        fraction = (2 * fraction - SHARPEN_OFFSET).clamp(0, 1)
         if len(inner):
-            fraction *= ~(inverse_depth < SAME_DEPTH * inner.quantile(0.1))
+            fraction *= ~(inverse_depth < SAME_DEPTH * inner.quantile(FAR_QUANTILE))
         if is_object:  # flow loses thin, fast parts such as limbs
-            fraction = fraction.maximum(grown(fraction > 0.7, inverse_depth))
-        # A few pixels that stay are only the mask's own margin of background.
+            fraction = fraction.maximum(grown(fraction > SURELY_INSIDE, inverse_depth))
+        # If only a few masked pixels have not moved, they are background that the mask's margin took in.
         unmoved = _unmoved(scene, first, frame)
-        stays = erode(unmoved, 3).sum() > 0.25 * erode(first, 3).sum()
-        masks.append((fraction > 0.3) | unmoved if stays else fraction > 0.3)
+        stays = erode(unmoved, 3).sum() > MIN_UNMOVED * erode(first, 3).sum()
+        masks.append((fraction > INSIDE) | unmoved if stays else fraction > INSIDE)
         before = inverse_depth
     return torch.cat(masks)
 
 
 def placements(scene: Scene, masks: Tensor) -> Tensor:
-    """[T, 3]: the centre of each mask as shares of the frame, and how large things there look against frame 0."""
+    """[T, 3]: the centre of each mask as fractions of the frame, and its scale relative to frame 0."""
     here, found = uv_grid(size_of(masks)), [torch.tensor([0.5, 0.5, 1.0])]
     for frame, mask in enumerate(masks.split(1)):
         apparent = _inverse_depth(scene, frame, mask)[mask].nanmedian() * scene.camera.intrinsics[frame, 0]
         found.append(torch.cat((here[mask].mean(0), apparent[None])) if mask.any() else found[-1])
     table = torch.stack(found[1:])
-    table[:, 2] = (table[:, 2] / table[0, 2]).nan_to_num(1, 1).clamp(0.25, 4)
+    table[:, 2] = (table[:, 2] / table[0, 2]).nan_to_num(1, 1).clamp(*SCALE_RANGE)
     return table

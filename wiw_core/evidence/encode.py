@@ -47,5 +47,5 @@ def encode_view(
 
     latents = encode(progress.track_frames(frames(), len(view.camera)))
     support = torch.stack([token_support(part) for part in by_latent(torch.cat(means))])
-    camera = shot.steps_of(view.camera) if view.made_for else shot.steps
+    camera = shot.steps_of(view.camera) if view.shot_camera else shot.steps
     return Evidence(latents, support, camera, None, steps, strength, min_tokens(view), view.is_warp, shot.fingerprint)

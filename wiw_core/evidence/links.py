@@ -15,7 +15,7 @@ from .blocks import NO_LINK, Correspondences, over_clip
 from .tracks import Tracker
 from .voting import last_seen, link_latent, vote
 
-VISIBILITY_CELL = 8  # pixels; in whole tokens, a floor hides most of itself
+VISIBILITY_CELL = 8  # pixels; in cells as large as a token, a sloping floor would hide most of itself
 FULL_VOTES = 12  # agreeing points, of the 16 that a token holds, for a link of full weight
 
 
@@ -59,13 +59,10 @@ def link_shot(shot: Shot, progress: Progress = SILENT) -> tuple[Tensor, Tensor]:
         for target, source, found, weight in _across_time(shot, tracker, range(start, start + CHUNK), shown):
             better = (found != NO_LINK) & (weight > votes[target])
             links[target, better], votes[target, better] = found[better] + source * links.shape[1], weight[better]
-    if edit := shot.scene.edit:  # nothing may point at the old content
-        touched = [
-            F.max_pool2d(edit.region(shown[list(frames_of(n))], (width, height), "cpu").float(), TOKEN_PIXELS)
-            for n in range(count)
-        ]
-        old = torch.stack([frames.amax(0) for frames in touched]).flatten()[links] > 0
-        links[old], votes[old] = NO_LINK, 0
+    regions = (shot.scene.withheld.region(shown[list(frames_of(n))], (width, height), "cpu") for n in range(count))
+    withheld_tokens = torch.cat([F.max_pool2d(each.any(0, keepdim=True).float(), TOKEN_PIXELS) for each in regions])
+    stale = withheld_tokens.flatten()[links] > 0  # these links point at content that an edit has replaced
+    links[stale], votes[stale] = NO_LINK, 0
     unfilmed = shown[::FRAMES_PER_LATENT] >= shot.scene.filmed
     links[unfilmed], votes[unfilmed] = NO_LINK, 0
     shape = (count, height // TOKEN_PIXELS, width // TOKEN_PIXELS)

@@ -20,43 +20,46 @@ from ..scene.subject import typical_depth
 from .blocks import OWN, Latent
 
 PROBE_PIXELS = 48 * 27
-POINT_STRIDE = 2  # of the probe's pixels
-# Of the usual inverse depth, taken in turn: what is invented may be at any distance.
-PROXIES = torch.tensor([2.5, 1, 0.4, 0])
-HIDDEN = 1.1  # a surface this many times nearer hides a point
-KNOWN_WEIGHT = 0.25  # of a place that the source or the window already shows
-MIN_EVICTED_FRACTION = 0.01  # of the points, or 4% of the view at one proxy depth: less is not worth a block
-MIN_GAIN = 0.002  # of the view's weight, for one more latent
-NEARBY_LATENTS = 2.0  # another take's latents count up to double within about this many of the same moment
+POINT_STRIDE = 2  # every second pixel of the probe, each way, is tested for coverage
+# Multiples of the median inverse depth, cycled over unknown pixels, because what is invented may be at any distance.
+PROXY_FACTORS = torch.tensor([2.5, 1, 0.4, 0])
+OCCLUSION_RATIO = 1.1  # a surface this many times nearer hides a point
+KNOWN_WEIGHT = 0.25  # the weight of a point that the source or the window already shows; any other has 1
+# Evicted latents are read only if this fraction of the points is lost, which is 4% of the view at one proxy depth.
+MIN_EVICTED_FRACTION = 0.01
+MIN_GAIN = 0.002  # one more latent is read only if it covers this fraction of the view's total weight
+# Another take's latent counts double at the same moment, and that bonus decays over this many latents.
+NEARBY_LATENTS = 2.0
+LOST_RATIO = 2  # a point is lost if an evicted latent sees it this many times better than the window does
 
 
-class Sight(NamedTuple):
+class Visibility(NamedTuple):
     """What one camera for each latent sees of the scene."""
 
     camera: Camera
     inverse_depth: Tensor  # [latents, h, w], NaN where the model must invent
 
 
-def _joined(sights: Sequence[Sight]) -> Sight:
+def _joined(sights: Sequence[Visibility]) -> Visibility:
     c2w, intrinsics, time = (
         torch.cat([getattr(each.camera, name) for each in sights]) for name in ("c2w", "intrinsics", "time")
     )
-    return Sight(
+    return Visibility(
         Camera(c2w, intrinsics, sights[0].camera.size, time), torch.cat([each.inverse_depth for each in sights])
     )
 
 
-def _sight(scene: Scene, path: Camera, device: torch.device | None, progress: Progress) -> Sight:
+def _visibility(scene: Scene, path: Camera, device: torch.device | None, progress: Progress) -> Visibility:
     camera = path[::FRAMES_PER_LATENT].resized(within_area(path.size, PROBE_PIXELS))
     camera = dataclasses.replace(camera, time=camera.time.round().clamp(0, len(scene) - 1))
     maps = []
     for picture in warp(scene, camera, False, device).pictures():
         progress.check()
         maps.append(torch.where(picture.support > 0, 1 / picture.depth, torch.nan).cpu())
-    return Sight(camera, torch.cat(maps))
+    return Visibility(camera, torch.cat(maps))
 
 
-def coverage(target: Sight, latent: int, others: Camera, blockers: Tensor, proxy: float) -> Tensor:
+def coverage(target: Visibility, latent: int, others: Camera, blockers: Tensor, proxy: float) -> Tensor:
     """[others, points]: how well each camera sees each point of one target view, from 0 to 1.
 
     A point counts if it is in the frame and not behind `blockers`, and more the closer the two lines of sight are.
@@ -65,11 +68,11 @@ def coverage(target: Sight, latent: int, others: Camera, blockers: Tensor, proxy
     camera = target.camera[[latent]]
     x, y = (centres[::POINT_STRIDE] for centres in pixel_centres(camera.size))
     known = target.inverse_depth[latent, ::POINT_STRIDE, ::POINT_STRIDE]
-    turns = (torch.arange(len(y))[:, None] + torch.arange(len(x))) % len(PROXIES)
-    inverse_depth = known.where(~known.isnan(), proxy * PROXIES[turns])
+    turns = (torch.arange(len(y))[:, None] + torch.arange(len(x))) % len(PROXY_FACTORS)
+    inverse_depth = known.where(~known.isnan(), proxy * PROXY_FACTORS[turns])
     u, v, scale = transfer(transfer_matrix(camera, others, known.device)[..., None, None], x, y, inverse_depth)
     index, inside = pixel_index(u, v, scale, others.size)
-    hidden = blockers.flatten(1).gather(1, index.flatten(1)).view_as(u) > known * scale * HIDDEN
+    hidden = blockers.flatten(1).gather(1, index.flatten(1)).view_as(u) > known * scale * OCCLUSION_RATIO
     rays = lift(x, y, torch.ones(()), camera.intrinsics[0]) @ camera.c2w[0, :3, :3].T
     theirs = rays + (camera.c2w[0, :3, 3] - others.c2w[:, :3, 3])[:, None, None] * inverse_depth[..., None]
     agreement = F.cosine_similarity(rays, theirs, dim=-1).clamp(min=0)
@@ -98,14 +101,13 @@ def plan_retrieval(
     progress: Progress = SILENT,
 ) -> list[list[Latent]]:
     """For each chunk, at most `count` latents. `in_window` gives those that the chunk at a latent sees anyway."""
-    own, *others = (_sight(shot.scene, path, device, progress) for path in (shot.working, *takes))
+    own, *others = (_visibility(shot.scene, path, device, progress) for path in (shot.working, *takes))
     everything, proxy = _joined([own, *others]), 1 / typical_depth(shot.scene)
-    blockers = erode(
-        everything.inverse_depth.nan_to_num(0), 1
-    )  # the farthest nearby, so that a slope does not hide itself
+    # Each pixel takes the farthest depth near it, so that a slope does not hide itself.
+    blockers = erode(everything.inverse_depth.nan_to_num(0), 1)
     latents = [Latent(run, n) for run, each in enumerate((own, *others), OWN) for n in range(len(each.camera))]
     shared = list(range(len(own.camera), len(latents)))
-    sides = torch.bucketize(everything.camera.time, torch.tensor(shot.scene.breaks), right=True)  # of any cuts
+    sides = torch.bucketize(everything.camera.time, torch.tensor(shot.scene.breaks), right=True)  # counts the cuts
     plan: list[list[Latent]] = []
     for start in progress.track(range(0, len(own.camera), CHUNK)):
         window = list(in_window(start))
@@ -123,7 +125,7 @@ def plan_retrieval(
         scores = torch.cat(parts, dim=1)
         held = F.pad(scores[: len(window)], (0, 0, 0, 1)).amax(0)
         evicted = F.pad(scores[len(window) : start], (0, 0, 0, 1)).amax(0)
-        lost = evicted > 2 * held
+        lost = evicted > LOST_RATIO * held
         first = len(window) if lost.float().mean() >= MIN_EVICTED_FRACTION else start
         invented = own.inverse_depth[start : start + CHUNK, ::POINT_STRIDE, ::POINT_STRIDE].isnan().flatten()
         weights = torch.where(invented, 1, KNOWN_WEIGHT) * torch.where(lost | (held == 0), 1, KNOWN_WEIGHT)

@@ -9,8 +9,8 @@ from ..grid import TOKEN_PIXELS, Size
 from .blocks import NO_LINK
 
 DEPTH_BAND = 1.05  # points this far behind the nearest of their cell still count as seen
-MIN_POINTS = 4
-MIN_CONFIDENCE = 0.15
+MIN_POINTS = 4  # a target token with fewer points gets no link
+MIN_CONFIDENCE = 0.15  # a latent gets no links if any of its frames has a smaller fraction of usable points
 
 
 def cell_of(positions: Tensor, size: Size, cell: int = TOKEN_PIXELS) -> Tensor:
@@ -67,8 +67,8 @@ def link_latent(
 ) -> tuple[Tensor, Tensor]:
     """The authors' links within one latent, as `vote` gives them. They test visibility in cells of a whole token.
 
-    Each frame has `points` [P, 3] in its source camera (NaN if unseen), the share of them that are usable,
-    the target's pose relative to the source, and the source's and the target's lens.
+    Each frame has `points` [P, 3] in its source camera (NaN if unseen), the fraction of them that are usable,
+    the target's pose relative to the source, and the source's and the target's intrinsics.
     """
     if confidence.min() < MIN_CONFIDENCE:
         points = torch.full_like(points, torch.nan)

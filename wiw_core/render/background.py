@@ -19,22 +19,29 @@ from .motion import DEPTH_MARGIN, Thumbnail, compare, moving_cells, stack, thumb
 from .raster import NOTHING
 from .surface import AXES, prepare, sides
 
-KEYS = 16
+KEYS = 16  # key frames that each frame may borrow from
 MAX_STRIDE = 3  # frames between neighbouring keys
-SPREAD_KEYS = 6  # of the keys, those spread over the whole clip
+SPREAD_KEYS = 6  # how many of the keys are spread evenly over the whole clip
 THUMBNAIL_PIXELS = 144 * 81
 BANK_BYTES = 2**31  # for the colours of all keys; a long, large clip lends at a lower resolution
 MAX_KEY_PIXELS = 1920 * 1080
-BORROWED_SUPPORT = 0.7
+BORROWED_SUPPORT = 0.7  # lower than a frame's own pixels, because light and alignment differ between frames
 MIN_AGREEMENT = 0.6  # a key that disputes more of the current frame is badly aligned, or from another shot
-ROUNDS = 3
-CUT_REACH = 0.05  # of the frame's width
+ROUNDS = 3  # keys that are tried for each hole, best first
+# How far an object that the border cuts may go on outside the frame, as a fraction of the frame's width.
+CUT_REACH = 0.05
+CUT_DEPTH_MARGIN = 3 * DEPTH_MARGIN  # such an object must be clearly nearer, or a sloping floor would count as one
+KEY_STEPS, NEAR_KEYS = (1, 4, 16), KEYS - SPREAD_KEYS  # the spacings of the keys round a frame, and their number
+SPARE_SLOTS = 4  # so that a key which drops out for a few frames need not be prepared again
+MAX_THUMBNAILS = 4 * KEYS  # each key is compared with keys of its own, so more thumbnails than keys are in use
+PROBE_PIXELS = THUMBNAIL_PIXELS / 6  # enough to measure a key's exposure and agreement
+MAX_REPROJECTION_ERROR = 1.5  # pixels by which a borrowed point may miss its hole; rounding alone gives up to one
 
 
 def choose_keys(frame: int, grid: list[int]) -> list[int]:
-    """At most KEYS of `grid`. The coarser the level, the longer its choice stays the same."""
+    """At most KEYS frames of `grid`. Keys at the larger steps change seldom, so neighbouring frames share them."""
     at = bisect.bisect_right(grid, frame) - 1
-    near = [at // step * step + side * step for step in (1, 4, 16) for side in (0, 1, -1, 2)][:10]
+    near = [at // step * step + side * step for step in KEY_STEPS for side in (0, 1, -1, 2)][:NEAR_KEYS]
     spread = [round(number * (len(grid) - 1) / (SPREAD_KEYS - 1)) for number in range(SPREAD_KEYS)]
     rest = sorted(range(at - KEYS, at + KEYS), key=lambda number: abs(number - at))
     return [grid[number] for number in dict.fromkeys(near + spread + rest) if 0 <= number < len(grid)][:KEYS]
@@ -60,7 +67,7 @@ class Background:
     @functools.cached_property
     def _maps(self) -> tuple[Tensor, Tensor, Tensor]:
         """For each slot: colours; inverse depth, NOTHING where it must not be borrowed; and the same for its cells."""
-        count = min(KEYS + 4, len(self.grid))
+        count = min(KEYS + SPARE_SLOTS, len(self.grid))
         colours = torch.empty(count, *self.colour_size[::-1], 3, dtype=torch.uint8, device=self.device)
         full, small = (torch.empty(count, *each.size[::-1], device=self.device) for each in (self.camera, self.small))
         return colours, full, small
@@ -68,14 +75,13 @@ class Background:
     def _make_thumbnail(self, frame: int, colour: Tensor) -> Thumbnail:
         depth = pick(self.scene.depth[frame, None], self.small.size).float().to(self.device)
         planes = as_float(resize(colour, self.small.size)).to(self.device).permute(0, 3, 1, 2).contiguous()
-        if self.scene.edit:
-            depth = depth.masked_fill(self.scene.edit.region(torch.tensor([frame]), self.small.size, self.device), 0)
+        depth = depth.masked_fill(self.scene.withheld.region(torch.tensor([frame]), self.small.size, self.device), 0)
         return thumbnail(depth.reciprocal().where(depth > 0, torch.nan), planes)
 
     def _thumbnail(self, key: int) -> Thumbnail:
         known = key in self._thumbnails
         self._thumbnails[key] = self._thumbnails.pop(key) if known else self._make_thumbnail(key, self._bank[key])
-        if len(self._thumbnails) > 4 * KEYS:
+        if len(self._thumbnails) > MAX_THUMBNAILS:
             del self._thumbnails[next(iter(self._thumbnails))]
         return self._thumbnails[key]
 
@@ -85,12 +91,12 @@ class Background:
         return [key for key in choose_keys(frame, grid) if key != frame]
 
     def _still_inverse_depth(self, key: int) -> Tensor:
-        """The key's inverse depth [1, H, W], with NOTHING on all that moves, is masked, or is not sure."""
+        """The key's inverse depth [1, H, W], with NOTHING wherever it moves, is masked, or has uncertain depth."""
         own, others = self._thumbnail(key), self._keys(key)
         surface = prepare(self.scene.depth[key, None].to(self.device), self.camera.size)
-        unsure = surface.filled | self.scene.withheld(key, self.camera.size, self.device)
+        excluded = surface.filled | self.scene.transient(key, self.camera.size, self.device)
         for edges, axis in zip(surface.edges, AXES):
-            unsure = unsure | torch.logical_or(*sides(edges, axis))
+            excluded = excluded | torch.logical_or(*sides(edges, axis))
         if others:
             found = compare(
                 own, self.small[[key]], stack([self._thumbnail(each) for each in others]), self.small[others]
@@ -99,8 +105,8 @@ class Background:
             # Around a moving cell, whatever is as near as it moves with it. What is behind it stays.
             # A cell on a soft edge has a depth between the two, so it stands for the nearer.
             mover = erode(own.nearest.nan_to_num(0).where(moving_cells(own, found, weights), torch.inf), 1)
-            unsure |= surface.inverse_depth >= pick(mover, self.camera.size) * (1 - DEPTH_MARGIN)
-        return surface.inverse_depth.masked_fill(unsure, NOTHING)
+            excluded |= surface.inverse_depth >= pick(mover, self.camera.size) * (1 - DEPTH_MARGIN)
+        return surface.inverse_depth.masked_fill(excluded, NOTHING)
 
     def _slot(self, key: int) -> int:
         colours, inverse_depth, cells = self._maps
@@ -166,7 +172,7 @@ class Background:
             return
         slots = torch.tensor([self._slot(key) for key in keys], device=self.device)
         others = stack([self._thumbnail(key) for key in keys])
-        probe = self.camera[[frame]].resized(within_area(self.small.size, THUMBNAIL_PIXELS / 6))
+        probe = self.camera[[frame]].resized(within_area(self.small.size, PROBE_PIXELS))
         found = compare(self._make_thumbnail(frame, colour[None]).picked(probe.size), probe, others, self.small[keys])
         agreed, disputed = found.agreed.sum((1, 2)), found.disputed.sum((1, 2))
         coarse = target.resized(within_area(target.size, THUMBNAIL_PIXELS))
@@ -176,7 +182,7 @@ class Background:
         to_key = transfer_matrix(target, self.camera[keys], self.device)
         from_key = transfer_matrix(self.camera[keys], target, self.device)
         to_source = transfer_matrix(target, self.camera[[frame]], self.device)
-        occluder, tolerance = dilate(own[None], 2).flatten(), 1.5 * max(1.0, width / key_width)
+        occluder, tolerance = dilate(own[None], 2).flatten(), MAX_REPROJECTION_ERROR * max(1.0, width / key_width)
         cell = pick(torch.arange(len(choices[0]), device=self.device).view(1, *coarse.size[::-1]), target.size).take(
             holes
         )
@@ -187,14 +193,14 @@ class Background:
             there, back = (
                 each.flatten(0, 1).gather(1, key.expand(12, -1)).view(3, 4, -1) for each in (to_key, from_key)
             )
-            for _ in range(2):  # read the key's own depth where the guess points, and point again
+            for _ in range(2):  # refine the guess with the key's own depth at the pixel that it projects to
                 x, y, scale = transfer(there, u, v, guess)
                 index, inside = pixel_index(x, y, scale, self.camera.size)
                 seen = self._maps[1].take(slots[key] * (key_width * key_height) + index)
                 landed_u, landed_v, scale = transfer(back, x, y, seen)
                 guess = torch.where(seen >= 0, seen * scale, guess)
             good = inside & (seen >= 0) & (torch.hypot(landed_u - u, landed_v - v) < tolerance)
-            good &= guess >= inverse_depth.take(pixel) * (1 - DEPTH_MARGIN)  # not behind an unseen side
+            good &= guess >= inverse_depth.take(pixel) * (1 - DEPTH_MARGIN)  # an object's unseen side hides the rest
             # If this frame could have seen the point and did not bring it here, the point is gone.
             source_x, source_y, scale = transfer(to_source, u, v, guess)
             index, in_frame = pixel_index(source_x, source_y, scale, self.camera.size)
@@ -202,7 +208,7 @@ class Background:
             beyond = torch.maximum(
                 (source_x - key_width / 2).abs() - key_width / 2, (source_y - key_height / 2).abs() - key_height / 2
             )
-            cut_off = (beyond < CUT_REACH * key_width) & (own.take(index) > guess * scale * (1 + 3 * DEPTH_MARGIN))
+            cut_off = (beyond < CUT_REACH * key_width) & (own.take(index) > guess * scale * (1 + CUT_DEPTH_MARGIN))
             good &= torch.where(in_frame, occluder[index] > guess * scale * (1 + DEPTH_MARGIN / 2), ~cut_off)
             taken = good.nonzero()[:, 0]
             pixel, key = pixel[taken], key[taken]

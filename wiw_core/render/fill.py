@@ -10,6 +10,10 @@ from .view import Picture
 FILL_PIXELS = 2**17  # large holes are filled at about this resolution, since their fill has no detail
 INSET = 2  # pixels back from a hole's rim, where colours are still mixed with the occluder's
 EMPTY_GREY = 0.5
+ACROSS_POWER = 16  # of the two sides of a hole, one that is 15% nearer gets a tenth of the weight
+OVERALL_POWER, MIN_DEPTH_RATIO = 3, 0.4  # between directions the preference is mild, because a floor slopes
+BACKDROP_QUANTILE = 0.25  # the farthest quarter of a row is taken for its background
+BLUR_CELLS = 100  # along the frame's longer side; the fill is blurred over about three of them
 
 
 def _neighbours(known: Tensor, holes: Tensor) -> tuple[Tensor, Tensor]:
@@ -22,14 +26,14 @@ def _neighbours(known: Tensor, holes: Tensor) -> tuple[Tensor, Tensor]:
     for lines, stride in ((known, 1), (known.mT, width)):
         length = lines.shape[2]
         line = holes // width if stride == 1 else holes // (height * width) * width + holes % width
-        place = holes // stride % length
+        position = holes // stride % length
         # Each hole pixel lies between two neighbours in the sorted list of known pixels.
         marks = F.pad(lines.flatten().nonzero()[:, 0], (1, 1), value=-1)
-        after = lines.flatten().cumsum(0)[line * length + place] + 1
+        after = lines.flatten().cumsum(0)[line * length + position] + 1
         for found in (marks[after - 1], marks[after]):
             exists = (found >= 0) & (found // length == line)
-            step = (found % length - place) * exists
-            inset = (place + step + INSET * step.sign()).clamp(0, length - 1) - place
+            step = (found % length - position) * exists
+            inset = (position + step + INSET * step.sign()).clamp(0, length - 1) - position
             indices.append(holes + stride * torch.where(known.flatten()[holes + stride * inset], inset, step))
             distances.append(torch.where(exists, step.abs(), torch.inf))
     return torch.stack(indices), torch.stack(distances)
@@ -38,7 +42,7 @@ def _neighbours(known: Tensor, holes: Tensor) -> tuple[Tensor, Tensor]:
 def fill_from_behind(values: Tensor, known: Tensor, inverse_depth: Tensor) -> Tensor:
     """Fill `values` [N, H, W, C] where not `known` from the farthest of the surrounding pixels.
 
-    `inverse_depth` [N, H, W] is inverse depth. A frame with nothing known is left as it is.
+    `inverse_depth` is [N, H, W]. A frame with nothing known is left as it is.
     """
     table = torch.cat((values, inverse_depth[..., None]), dim=-1).flatten(0, 2)
     known = known.clone(memory_format=torch.contiguous_format)
@@ -51,8 +55,8 @@ def fill_from_behind(values: Tensor, known: Tensor, inverse_depth: Tensor) -> Te
         near = found[..., -1].masked_fill(distances.isinf(), torch.inf)
         # Compare across the hole, left with right and above with below, so that a floor's own slope does not count.
         farthest = near.view(2, 2, -1).amin(1).repeat_interleave(2, dim=0)
-        across = ((farthest + 1e-12) / (near + 1e-12)) ** 16
-        overall = ((near.amin(0) + 1e-12) / (near + 1e-12)).clamp(min=0.4) ** 3
+        across = ((farthest + 1e-12) / (near + 1e-12)) ** ACROSS_POWER
+        overall = ((near.amin(0) + 1e-12) / (near + 1e-12)).clamp(min=MIN_DEPTH_RATIO) ** OVERALL_POWER
         weights = (across * overall / distances**2).nan_to_num(0)
         total = weights.sum(0)
         reached = total > 0
@@ -64,7 +68,7 @@ def fill_from_behind(values: Tensor, known: Tensor, inverse_depth: Tensor) -> Te
 def _with_backdrop(rgb: Tensor, known: Tensor, inverse_depth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Add a column on each side with the row's far colour, so that near things are not smeared out to the border."""
     any_known = known.any(2, keepdim=True)
-    far = inverse_depth.where(known, torch.nan).nanquantile(0.25, dim=2, keepdim=True).nan_to_num(0)
+    far = inverse_depth.where(known, torch.nan).nanquantile(BACKDROP_QUANTILE, dim=2, keepdim=True).nan_to_num(0)
     behind = (known & (inverse_depth <= far))[..., None]
     colour = ((rgb * behind).sum(2, keepdim=True) / behind.sum(2, keepdim=True)).nan_to_num(EMPTY_GREY)
     rgb = rgb.masked_fill(~known[..., None], EMPTY_GREY)
@@ -93,6 +97,6 @@ def filled(picture: Picture) -> Tensor:
     small = within_area(size, FILL_PIXELS)
     rgb, seen, depth = (pick(tensor, small) for tensor in (picture.rgb, known, picture.depth))
     rgb = fill_from_behind(*_with_backdrop(rgb, seen, torch.where(seen, 1 / depth, 0)))[:, :, 1:-1]
-    planes = _softened(rgb, ~seen, cell=max(1, max(small) // 100)).permute(0, 3, 1, 2)
+    planes = _softened(rgb, ~seen, cell=max(1, max(small) // BLUR_CELLS)).permute(0, 3, 1, 2)
     fill = stretch(planes.flatten(0, 1), size).unflatten(0, (-1, 3)).permute(0, 2, 3, 1)
     return torch.where(known[..., None], picture.rgb, fill)

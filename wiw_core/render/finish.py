@@ -12,14 +12,21 @@ from ..grid import Size
 from ..images import box_mean, erode, resize, size_of, stretch
 from ..media.spool import one_at_a_time
 from ..scene.shot import Shot
+from .reproject import MIN_SUPPORT
 from .view import Picture
 from .warp import warp
 
 CELL = 8  # pixels of the take that are averaged to compare colours, so that its blur does not matter
-MEMORY = 0.7  # how much of the frames before counts in each frame's colour fit
-AGREE, DISAGREE = 0.03, 0.07  # local mean difference below which the take shows what the warp does, and above which not
-KEPT, WIPED = 0.6, 0.4  # of the take's contrast: a fit that leaves more is applied whole, and one that leaves less, not
-FADE_IN = 0.34  # the most that detail can grow from one frame to the next
+FIT_DECAY = 0.7  # the weight of earlier frames in each frame's colour fit, which keeps the fit from flickering
+# The source's detail fades out as its local mean difference from the take rises from the first to the second.
+AGREE, DISAGREE = 0.03, 0.07
+# Colour correction fades out as the take's contrast that it keeps falls from 60% to 40%.
+FULL_FIT_CONTRAST, NO_FIT_CONTRAST = 0.6, 0.4
+FADE_IN = 0.34  # detail takes at least three frames to appear, so that it does not pop
+RIDGE = (2e-5, 2e-5, 2e-5, 2e-4)  # regularises the fit's red, green, blue and offset rows, for each cell
+OUTLIER_SCALES = (0.1, 0.04, 0.02)  # the residual at which a cell counts a quarter, in each round of the robust fit
+CONFIDENCE_POWER = 8  # a cell that is partly a hole is darkened by it, so it must count for almost nothing
+SHADING_RADIUS = 6  # pixels of the take; anything broader is shading rather than detail
 
 
 def _planes(image: Tensor) -> Tensor:
@@ -36,23 +43,25 @@ class ColourFit:
     def __init__(self, device: torch.device) -> None:
         self.normal, self.moment = torch.zeros(4, 4, device=device), torch.zeros(4, 3, device=device)
 
-    def update(self, take: Tensor, source: Tensor, trust: Tensor) -> Tensor:
+    def update(self, take: Tensor, source: Tensor, confidence: Tensor) -> Tensor:
         """The change [4, 3] to add, from planes [3, h, w] and a map of where the source is known."""
-        take, source, trust = (F.avg_pool2d(maps, CELL, ceil_mode=True).flatten(1).T for maps in (take, source, trust))
+        take, source, confidence = (
+            F.avg_pool2d(maps, CELL, ceil_mode=True).flatten(1).T for maps in (take, source, confidence)
+        )
         given, wanted = F.pad(take - 0.5, (0, 1), value=1), source - take
         # The ridge keeps colours that the supported pixels lack, or a frame with no support at all, as they are.
-        ridge = len(given) * torch.diag(given.new_tensor([2e-5, 2e-5, 2e-5, 2e-4]))
+        ridge = len(given) * torch.diag(given.new_tensor(RIDGE))
         change = torch.linalg.solve(self.normal + ridge, self.moment)
-        for tolerance in (0.1, 0.04, 0.02):
-            miss = (given @ change - wanted).norm(dim=1, keepdim=True)
-            weighted = (given * trust**8 / (1 + (miss / tolerance) ** 2) ** 2).T
-            normal, moment = MEMORY * self.normal + weighted @ given, MEMORY * self.moment + weighted @ wanted
+        for tolerance in OUTLIER_SCALES:
+            residual = (given @ change - wanted).norm(dim=1, keepdim=True)
+            weighted = (given * confidence**CONFIDENCE_POWER / (1 + (residual / tolerance) ** 2) ** 2).T
+            normal, moment = FIT_DECAY * self.normal + weighted @ given, FIT_DECAY * self.moment + weighted @ wanted
             change = torch.linalg.solve(normal + ridge, moment)
         self.normal, self.moment = normal, moment
-        # A take that shows something else is best matched by wiping its picture out, and that is no drift.
+        # If the take shows something else, the best fit flattens it to one colour. Such a fit must not be applied.
         varying = given[:, :3] - given[:, :3].mean(0)
         contrast = 1 + (varying * (varying @ change[:3])).sum() / (varying.square().sum() + 1e-5 * len(given))
-        return change * ((contrast - WIPED) / (KEPT - WIPED)).clamp(0, 1)
+        return change * ((contrast - NO_FIT_CONTRAST) / (FULL_FIT_CONTRAST - NO_FIT_CONTRAST)).clamp(0, 1)
 
 
 class Finisher:
@@ -72,12 +81,19 @@ class Finisher:
         whole = known > 0.999
         difference = (take + drift - source) * whole
         mismatch = box_mean(_blur(difference, 1).abs().amax(0, keepdim=True), 2)
-        fraction = ((DISAGREE - mismatch) / (DISAGREE - AGREE)).clamp(0, 1) * (4 * support - 1).clamp(0, 1) * whole
+        fraction = (
+            ((DISAGREE - mismatch) / (DISAGREE - AGREE)).clamp(0, 1)
+            * ((support - MIN_SUPPORT) / MIN_SUPPORT).clamp(0, 1)
+            * whole
+        )
         fraction = torch.minimum(box_mean(erode(fraction, 1), 1), self.last + FADE_IN)
         self.last = fraction
 
-        # The take keeps its own broad shading, so nothing steps where detail begins.
-        shading = _blur(difference * fraction, 6) / _blur(fraction, 6).clamp(min=0.05) - (1 - self.colour) * drift
+        # The take keeps its own broad shading, so that no edge shows where the detail begins.
+        shading = (
+            _blur(difference * fraction, SHADING_RADIUS) / _blur(fraction, SHADING_RADIUS).clamp(min=0.05)
+            - (1 - self.colour) * drift
+        )
         enlarged = resize((take + self.colour * drift).clamp(0, 1).permute(1, 2, 0)[None], self.size)
         sharp = picture.rgb + stretch(shading, self.size).permute(1, 2, 0)
         return enlarged.lerp(
@@ -97,9 +113,8 @@ def finish(
     taken = (frame[..., :3] for frame in one_at_a_time(frames))
     if not detail and not colour:
         return (resize(frame, shot.camera.size) for frame in taken)
-    scene = shot.scene
-    if scene.edit:  # a carried edit is a guess, and no source of detail
-        scene = dataclasses.replace(scene, edit=dataclasses.replace(scene.edit, carry=0.0, removal=False))
+    # What is painted in a withheld region, or borrowed from behind it, is a guess and so no source of detail.
+    scene = dataclasses.replace(shot.scene, withheld=shot.scene.withheld.without_evidence())
     view = warp(scene, shot.camera, device=device)
     finisher, render = Finisher(shot.camera.size, detail, colour, view.device), view.start()
     return (finisher(frame.to(view.device).float(), render(torch.tensor([n]))).cpu() for n, frame in enumerate(taken))

@@ -11,9 +11,12 @@ from ..depth.objects import grow_over_object
 from ..grid import Size
 from ..images import dilate, erode, pick, pixel_centres
 
-DEPTH_MARGIN = 0.07  # inverse depths closer than this share are the same surface
-COLOUR_MARGIN = 0.05  # beyond the range of colours around the place
-OBJECT_CELLS = 16  # how far a moving thing is followed
+DEPTH_MARGIN = 0.07  # inverse depths that differ by less than this fraction are the same surface
+COLOUR_MARGIN = 0.05  # a colour differs if it is this far outside the range of the other frame's nearby colours
+OBJECT_CELLS = 16  # how many cells a moving region may grow over the object that it is part of
+BLACK_OFFSET = 0.02  # added to both colours of a ratio, so that noise in the blacks does not set the exposure
+GAIN_RANGE = (0.7, 1.4)  # half a stop each way; a larger ratio is more likely a mismatch than a change of exposure
+OUTLINE_MARGIN = 4 * DEPTH_MARGIN  # the range of inverse depth round a cell that marks an outline and not a slope
 
 
 class Thumbnail(NamedTuple):
@@ -27,7 +30,7 @@ class Thumbnail(NamedTuple):
     darkest: Tensor
 
     def picked(self, size: Size) -> "Thumbnail":
-        """Fewer of the same cells."""
+        """The same maps at a smaller size, by taking the nearest cell."""
         return Thumbnail(*(pick(maps.flatten(0, -3), size).view(*maps.shape[:-2], *size[::-1]) for maps in self))
 
 
@@ -63,10 +66,10 @@ def compare(own: Thumbnail, camera: Camera, others: Thumbnail, cameras: Camera) 
     )
     seen_through = inside & (nearest < expected * (1 - DEPTH_MARGIN))
     same = inside & ~seen_through & (farthest <= expected * (1 + DEPTH_MARGIN))
-    ratios = ((colour[..., ::3, ::3] + 0.02) / (own.colour[..., ::3, ::3] + 0.02)).where(
+    ratios = ((colour[..., ::3, ::3] + BLACK_OFFSET) / (own.colour[..., ::3, ::3] + BLACK_OFFSET)).where(
         same[:, None, ::3, ::3], torch.nan
     )
-    gain = ratios.flatten(2).nanmedian(2).values.nan_to_num(1).clamp(0.7, 1.4)
+    gain = ratios.flatten(2).nanmedian(2).values.nan_to_num(1).clamp(*GAIN_RANGE)
     exposed = own.colour * gain[..., None, None]
     differs = torch.maximum(exposed - brightest, darkest - exposed).amax(1) > COLOUR_MARGIN
     return Comparison(seen_through, same & ~differs, same & differs, gain)
@@ -75,7 +78,7 @@ def compare(own: Thumbnail, camera: Camera, others: Thumbnail, cameras: Camera) 
 def moving_cells(own: Thumbnail, found: Comparison, weights: Tensor) -> Tensor:
     """[1, h, w]. A thing has moved if any frame saw past it, or if the frames that see it mostly dispute its colour."""
     votes = ((found.disputed.float() - found.agreed.float()) * weights[:, None, None]).sum(0, keepdim=True)
-    on_outline = own.nearest > own.farthest * (1 + 4 * DEPTH_MARGIN)  # where a cell's colour is a mixture
+    on_outline = own.nearest > own.farthest * (1 + OUTLINE_MARGIN)  # where a cell's colour is a mixture
     moving = found.seen_through.any(0, keepdim=True) | ((votes > 0) & ~on_outline)
     # The middle of a slow thing is never uncovered, so follow it in from its edges.
     return grow_over_object(moving, own.inverse_depth, OBJECT_CELLS, OBJECT_CELLS)

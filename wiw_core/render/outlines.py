@@ -1,4 +1,4 @@
-"""What is doubtful at the outlines of objects when they slide over their background.
+"""Find the pixels that are unreliable where an object slides over its background, and draw its unseen side.
 
 The pixels along an outline hold the colours of both sides, and their depth is the least certain. The object's side,
 which the source never saw, must hide what lies behind it. None of this matters to a camera that only turns.
@@ -10,24 +10,30 @@ import torch
 from torch import Tensor
 
 from ..camera.reprojection import transfer
-from .raster import YIELDING, DepthBuffer, runs
+from .raster import OCCLUDER_BIAS, DepthBuffer, runs
 from .surface import RAMP_RADIUS, Surface
 
-SLIDE = 1.5  # target pixels that two surfaces must slide past each other before their outline is doubted
-WIDE_GAP = 24  # target pixels
-FLAT_THICKNESS = 0.75  # a flat-fronted object is taken to be this deep, as a share of its width
-DOUBT_CLOSING, DOUBT_OPENING = 1.5, 0.3  # an outline that is too near spills over what it covers, not what it uncovers
-MAX_TRIM = 3  # source pixels
-GUARD = 0.5  # background given up around a silhouette, as a share of its likely error
-# Where a run is crossed, and a circle's width over its chord there. The second probe stays within an object that
-# touches a larger one.
+MIN_SLIDE = 1.5  # target pixels that two surfaces must slide past each other before their outline is unreliable
+WIDE_GAP = 24  # target pixels; beside a gap wider than this, one more pixel of background is dropped
+FLAT_THICKNESS = 0.75  # a flat-fronted object is taken to be this deep, as a fraction of its width
+# Factors on an outline's error where it covers and where it uncovers background. Only the first hides real pixels.
+ERROR_CLOSING, ERROR_OPENING = 1.5, 0.3
+MAX_TRIM = 3  # source pixels that may be cut from an object's rim
+GUARD = 0.5  # the background that is dropped round a silhouette, as a fraction of its likely error
+# Each pair is a fraction along a run of pixels, and a circle's diameter over its chord at that fraction. The second
+# probe is near the outline, so it stays within an object that touches a larger one.
 CHORDS = ((1 / 2, 1.0), (1 / 6, 1.34))
-ROUND = 0.5  # the roundness from which a part of a run is taken for an object of its own
-COVERED = 16  # source pixels
+MIN_ROUNDNESS = 0.5  # the roundness from which a part of a run is taken for an object of its own
+MAX_COVERED = 16  # source pixels for which the background is taken to go on behind an object
 SIDE_STEP = 3  # target pixels between the samples of an unseen side
+MAX_SIDE_SAMPLES = 256  # bounds the work for a side that passes close to the lens
+MAX_TRIM_FRACTION = 0.25  # of an object's width, so that thin things are never trimmed away
+MIN_BULGE = 1.005  # the middle of a round part must be this many times nearer than its end, which noise is not
+ROUND_WIDTH_OVER_DEPTH = 3  # seen from the side, a round object hides a third of its width behind its outline
+COVERED_DEPTH = 4  # the side of what an object covers is taken to be this many times as deep as it is wide
 
 
-Place = tuple[Tensor, Tensor, Tensor]  # u, v and inverse depth in the target
+Projected = tuple[Tensor, Tensor, Tensor]  # u, v and inverse depth in the target
 
 
 class Outlines(NamedTuple):
@@ -54,16 +60,16 @@ def find_outlines(surface: Surface, focal: Tensor) -> Outlines:
     layouts = ((width, height, 1, width), (height, width, width, 1))
     found = []
     for along, across, (length, lines, stride, line_stride) in zip(breaks, breaks[::-1], layouts):
-        place = along % (length + 1)
-        entry = ((place > 0) & (place < length)).nonzero()[:, 0]
-        place, line = place[entry], along[entry] // (length + 1)
+        position = along % (length + 1)
+        entry = ((position > 0) & (position < length)).nonzero()[:, 0]
+        position, line = position[entry], along[entry] // (length + 1)
         frame, line = line // lines, line % lines
-        after = frame * height * width + place * stride + line * line_stride
+        after = frame * height * width + position * stride + line * line_stride
         inwards = torch.where(inverse_depth[after] > inverse_depth[after - stride], 1, -1)
         front, run = after - stride * (inwards < 0), (along[entry + inwards] - along[entry]).abs()
         extent = run
         for fraction, widening in CHORDS:
-            inside = place - (inwards < 0).long() + inwards * (run * fraction).long()
+            inside = position - (inwards < 0).long() + inwards * (run * fraction).long()
             crossing = torch.searchsorted(across, (frame * length + inside) * (lines + 1) + line, right=True)
             extent = extent.minimum(((across[crossing] - across[crossing - 1]) * widening).long())
         whole, roundness = extent, torch.zeros_like(focal[frame])
@@ -73,7 +79,9 @@ def find_outlines(surface: Surface, focal: Tensor) -> Outlines:
             )
             rounder = 2 * (2 * middle / (inverse_depth[front] + end) - 1) * focal[frame] / span.clamp(min=1)
             # A round thing that touches another is round over only a part of the run, and falls away at both its ends.
-            part = (rounder > roundness.clamp(min=ROUND)) & (span > 2 * RAMP_RADIUS) & (middle > end * 1.005)
+            part = (
+                (rounder > roundness.clamp(min=MIN_ROUNDNESS)) & (span > 2 * RAMP_RADIUS) & (middle > end * MIN_BULGE)
+            )
             better = part | (span is whole)
             extent, roundness = span.where(better, extent), rounder.where(better, roundness)
         found.append((front, -inwards * stride, extent, roundness))
@@ -81,12 +89,14 @@ def find_outlines(surface: Surface, focal: Tensor) -> Outlines:
 
 
 def _draw_strips(
-    buffer: DepthBuffer, start: Place, end: Place, reaches: tuple[Tensor, Tensor], frame: Tensor, wanted: Tensor
+    buffer: DepthBuffer, start: Projected, end: Projected, reaches: tuple[Tensor, Tensor], frame: Tensor, wanted: Tensor
 ) -> None:
     """Straight strips in the target that hide what is behind them and show nothing."""
     (u, v, inverse_depth), (end_u, end_v, end_inverse_depth) = start, end
     du, dv = end_u - u, end_v - v
-    counts = (torch.hypot(du, dv) / SIDE_STEP).ceil().clamp(1, 256).int() * (wanted & (end_inverse_depth > 0))
+    counts = (torch.hypot(du, dv) / SIDE_STEP).ceil().clamp(1, MAX_SIDE_SAMPLES).int() * (
+        wanted & (end_inverse_depth > 0)
+    )
     strip, step = runs(counts)
     fraction, half = (step + 0.5) / counts[strip], 0.5 / counts.clamp(min=1)
     buffer.draw(
@@ -94,13 +104,13 @@ def _draw_strips(
         v[strip] + fraction * dv[strip],
         (reaches[0] + half * du.abs())[strip],
         (reaches[1] + half * dv.abs())[strip],
-        YIELDING * inverse_depth[strip].lerp(end_inverse_depth[strip], fraction),
+        OCCLUDER_BIAS * inverse_depth[strip].lerp(end_inverse_depth[strip], fraction),
         frame[strip].int(),
         hides_only=True,
     )
 
 
-def doubt_outlines(
+def resolve_outlines(
     surface: Surface, matrix: Tensor, focal: Tensor, reaches: tuple[Tensor, Tensor], buffer: DepthBuffer
 ) -> Tensor:
     """Draw the unseen sides of objects into `buffer`, and return the source pixels that are no evidence.
@@ -114,34 +124,34 @@ def doubt_outlines(
     x, y, matrix, focal = front % width + 0.5, front // width % height + 0.5, matrix[..., frame], focal[frame]
     reach_u, reach_v = (reach.take(front) for reach in reaches)
 
-    def place(inverse_depth: Tensor, along: Tensor | int = 0) -> Place:
+    def projected(inverse_depth: Tensor, along: Tensor | int = 0) -> Projected:
         u, v, scale = transfer(matrix, x + along, y, inverse_depth)
         return u, v, inverse_depth * scale
 
-    (u, v, _), (behind_u, behind_v, _) = place(near), place(far)
+    (u, v, _), (behind_u, behind_v, _) = projected(near), projected(far)
     gap = torch.where(outwards.abs() == 1, behind_u - u, behind_v - v) * outwards.sign()
-    sliding = (torch.hypot(behind_u - u, behind_v - v) > SLIDE) & (reach_u >= 0)
+    sliding = (torch.hypot(behind_u - u, behind_v - v) > MIN_SLIDE) & (reach_u >= 0)
     # Target pixels moved for each source pixel's length of depth: about the sine of the angle between the two views.
-    nudged_u, nudged_v, _ = place(near / (1 + 1 / focal))
+    nudged_u, nudged_v, _ = projected(near / (1 + 1 / focal))
     parallax = torch.hypot(nudged_u - u, nudged_v - v)
 
     # A round object's outline is already at its widest, so its back shows only as the view swings round it.
     flatness = (1 - roundness).clamp(0, 1)
-    thickness = extent * (FLAT_THICKNESS * flatness**2 + parallax.clamp(max=1) / 3)
+    thickness = extent * (FLAT_THICKNESS * flatness**2 + parallax.clamp(max=1) / ROUND_WIDTH_OVER_DEPTH)
     back = torch.maximum(far, near / (1 + thickness / focal))
     # The last b pixels of a round object of width w span about √(w b) in depth, and parallax turns that into error.
     blur = torch.where(surface.guessed.take(front), RAMP_RADIUS, 1)
-    error = torch.where(gap < -SLIDE, DOUBT_CLOSING, DOUBT_OPENING) * parallax * (extent * blur).sqrt()
-    error = error.minimum(extent / 4).clamp(max=MAX_TRIM) * sliding
+    error = torch.where(gap < -MIN_SLIDE, ERROR_CLOSING, ERROR_OPENING) * parallax * (extent * blur).sqrt()
+    error = error.minimum(extent * MAX_TRIM_FRACTION).clamp(max=MAX_TRIM) * sliding
 
     guarded = (reach_u + GUARD * error, reach_v + GUARD * error)
-    _draw_strips(buffer, place(near), place(back), guarded, frame, sliding)
+    _draw_strips(buffer, projected(near), projected(back), guarded, frame, sliding)
     # What a thin object covers goes on behind it, and may end there with a side of its own.
-    span = extent.clamp(max=COVERED)
-    under = (place(far, outwards), place(far / (1 + 4 * span / focal), -outwards * span))
+    span = extent.clamp(max=MAX_COVERED)
+    under = (projected(far, outwards), projected(far / (1 + COVERED_DEPTH * span / focal), -outwards * span))
     _draw_strips(buffer, *under, (reach_u, reach_v), frame, sliding & (outwards.abs() == 1))
     trimmed, inwards = runs(error.int())
     # A network's outline is often a pixel or two inside the object's, which leaves its colours on the background.
-    spoilt, beyond = runs(((gap > SLIDE).int() + (gap > WIDE_GAP) * surface.guessed.take(front)).int())
+    spoilt, beyond = runs(((gap > MIN_SLIDE).int() + (gap > WIDE_GAP) * surface.guessed.take(front)).int())
     behind = (front[spoilt] + (1 + beyond) * outwards[spoilt]).clamp(0, surface.inverse_depth.numel() - 1)
     return torch.cat((behind, front[trimmed] - inwards * outwards[trimmed]))

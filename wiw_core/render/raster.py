@@ -8,12 +8,13 @@ from torch import Tensor
 from ..grid import Size
 
 NOTHING = -1
-MAX_FRAGMENTS = 2**21  # made at once
-YIELDING = 0.97  # scales the inverse depth of what only hides things, so that it loses to a surface at its own depth
+MAX_FRAGMENTS = 2**21  # pixels drawn in one batch, which bounds the memory used
+# Scales the inverse depth of a shape that only hides others, so that a real surface at the same depth wins.
+OCCLUDER_BIAS = 0.97
 
 
 def runs(counts: Tensor) -> tuple[Tensor, Tensor]:
-    """For int32 counts [2, 0, 3]: the owners [0, 0, 2, 2, 2], and the places [0, 1, 0, 1, 2] within each run."""
+    """For int32 counts [2, 0, 3]: the owners [0, 0, 2, 2, 2], and the positions [0, 1, 0, 1, 2] within each run."""
     owner = torch.repeat_interleave(counts)
     starts = counts.cumsum(0, dtype=torch.int32).sub_(counts)
     return owner, torch.arange(len(owner), device=counts.device, dtype=torch.int32).sub_(starts.index_select(0, owner))

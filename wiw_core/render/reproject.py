@@ -13,26 +13,24 @@ from ..camera.camera import Camera
 from ..camera.reprojection import transfer, transfer_matrix
 from ..grid import Size
 from ..images import pick, pixel_centres, size_of
-from .outlines import SLIDE, doubt_outlines
-from .raster import NOTHING, YIELDING, DepthBuffer
+from .outlines import MIN_SLIDE, resolve_outlines
+from .raster import NOTHING, OCCLUDER_BIAS, DepthBuffer
 from .surface import AXES, Surface, sides
 
 OVERLAP = 0.51  # half a patch, and a little so that rounding opens no crack
 MAX_REACH = 48  # target pixels; a patch larger than this is touching the lens
 SHARP_AREA = 2.0  # target pixels that a source pixel can cover before its support falls
-MIN_SUPPORT = 0.25
-FILLED_DOUBT = 0.5  # support lost where depth was unknown
-GUESSED_DOUBT = 0.25  # and where it was guessed, once the camera travels
+MIN_SUPPORT = 0.25  # a magnified patch is blurred, but still shows the right colour
+FILLED_PENALTY = 0.5  # the fraction of its support that a pixel loses if its depth was unknown
+GUESSED_PENALTY = 0.25  # the fraction lost if its depth was guessed, once the camera has travelled
 
 
 class Lookup(NamedTuple):
     """Maps [N, H, W] over the target's pixels."""
 
-    u: Tensor  # source position, as shares of its width and height
+    u: Tensor  # source position, as fractions of its width and height
     v: Tensor
-    inverse_depth: (
-        Tensor  # inverse depth in the target of what is there, even if it only hides; NOTHING where nothing is
-    )
+    inverse_depth: Tensor  # in the target, also of surfaces that only hide others; NOTHING where nothing was drawn
     support: Tensor
 
 
@@ -68,10 +66,10 @@ def _project(surface: Surface, matrix: Tensor) -> Patches:
     return Patches(u, v, scale.mul_(surface.inverse_depth), reaches[0], reaches[1], jacobian, area)
 
 
-def _trust(surface: Surface, matrix: Tensor) -> Tensor:
+def _depth_confidence(surface: Surface, matrix: Tensor) -> Tensor:
     parallax = matrix[:2, 3].norm(dim=0) * surface.inverse_depth.mean((1, 2))
-    guessing = GUESSED_DOUBT * (parallax / SLIDE).clamp(max=1)[:, None, None]
-    return (1 - guessing * surface.guessed).mul_(1 - FILLED_DOUBT * surface.filled)
+    guessing = GUESSED_PENALTY * (parallax / MIN_SLIDE).clamp(max=1)[:, None, None]
+    return (1 - guessing * surface.guessed).mul_(1 - FILLED_PENALTY * surface.filled)
 
 
 def reproject(surface: Surface, source: Camera, target: Camera, size: Size) -> Lookup:
@@ -82,15 +80,15 @@ def reproject(surface: Surface, source: Camera, target: Camera, size: Size) -> L
     facing = (patches.area > 0).float()
     buffer = DepthBuffer(len(source), target.size, device)
     frame = torch.arange(len(source), device=device, dtype=torch.int32)[:, None, None]
-    rank = patches.inverse_depth * (YIELDING + (1 - YIELDING) * facing)
+    rank = patches.inverse_depth * (OCCLUDER_BIAS + (1 - OCCLUDER_BIAS) * facing)
     buffer.draw(patches.u, patches.v, patches.reach_u, patches.reach_v, rank, frame)
-    doubted = doubt_outlines(
+    unreliable = resolve_outlines(
         surface, matrix, source.intrinsics[:, 0].to(device), (patches.reach_u, patches.reach_v), buffer
     )
 
     area = patches.area.clamp_(min=1e-3)
-    support = (SHARP_AREA / area).clamp_(MIN_SUPPORT, 1).mul_(_trust(surface, matrix)).mul_(facing)
-    support.view(-1)[doubted] = 0
+    support = (SHARP_AREA / area).clamp_(MIN_SUPPORT, 1).mul_(_depth_confidence(surface, matrix)).mul_(facing)
+    support.view(-1)[unreliable] = 0
     winner, inverse_depth = buffer.result()
     patch = winner.clamp(min=0).flatten()
     u, v, ux, uy, vx, vy, area, support, x, y = (

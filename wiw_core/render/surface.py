@@ -11,21 +11,24 @@ from ..grid import Size
 from ..images import dilate, erode, pick, stretch
 from .fill import fill_from_behind
 
-# Slopes and steps are shares of the inverse depth.
-EDGE = 0.03  # a step this far beyond the surface's own slope parts two surfaces
-BANDING = 0.015  # of the frame's mean: steps below this are the rounding of 8-bit depth, however far away
-BLURRED = 0.12  # a map is soft when this much of its steep steps goes on for a second pixel
+# Slopes and steps are fractions of the inverse depth.
+EDGE = 0.03  # a step that exceeds the surface's own slope by this much separates two surfaces
+BANDING = 0.015  # as a fraction of the frame's mean inverse depth: smaller steps are the rounding of 8-bit depth
+BLURRED = 0.12  # a depth map counts as blurred when this fraction of its steep steps continues for a second pixel
 RIDGE = 0.008  # the slope at the middle of a blurred edge
-RAMP = 0.004  # the slope at its foot
+RAMP = 0.004  # the slope at the foot of a blurred edge
 NOISE = 0.05  # the largest step that can be noise in a soft map
-CALMING_OFFSETS = (1, 2, 3, 1)  # pixels
+# Pixels between the neighbours that each pass averages; the last pass smooths what the wide ones leave.
+DENOISE_OFFSETS = (1, 2, 3, 1)
 RAMP_RADIUS = 4  # pixels that a network's blur reaches on each side of an edge
+DIFFUSION = 0.3  # the fraction of their difference by which two neighbours approach; near 1/3 is a three-pixel mean
+ENLARGED_EDGE = 4 * EDGE  # the range within 3x3 pixels that marks an edge; a slope adds up over several steps there
 
 AXES = (2, 1)  # of maps [N, H, W]: along x, then along y
 
 
 class Surface(NamedTuple):
-    inverse_depth: Tensor  # [N, H, W] inverse depth; 0 is sky
+    inverse_depth: Tensor  # [N, H, W]; 0 is sky
     filled: Tensor  # [N, H, W]: the depth was unknown
     guessed: Tensor  # [N, H, W]: it was unknown, or taken off a blurred edge
     steps: list[Tensor]  # for each of AXES, the change from the pixel before; one longer, and 0 at borders and edges
@@ -42,29 +45,29 @@ def sides(steps: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     return steps.narrow(axis, 0, length), steps.narrow(axis, 1, length)
 
 
-def _gentler(first: Tensor, second: Tensor) -> Tensor:
-    """The smaller of two slopes, or 0 if they disagree in sign (minmod)."""
+def _minmod(first: Tensor, second: Tensor) -> Tensor:
+    """The smaller of two slopes, or 0 if they disagree in sign."""
     return first.clamp(second.clamp(max=0), second.clamp(min=0))
 
 
 def _slopes(inverse_depth: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     """Steps between pixels, and the slope that each pixel has on both its sides."""
     steps = _padded(inverse_depth.diff(dim=axis), axis)
-    return steps, _gentler(*sides(steps, axis))
+    return steps, _minmod(*sides(steps, axis))
 
 
-def _calmed(inverse_depth: Tensor) -> Tensor:
+def _denoised(inverse_depth: Tensor) -> Tensor:
     """Average out noise, banding and a codec's ringing, which parallax would turn into ragged outlines.
 
     Only neighbours on the same surface count, so edges stay sharp.
     """
     limit, inverse_depth = NOISE * inverse_depth, inverse_depth.clone()
-    for offset, axis in itertools.product(CALMING_OFFSETS, AXES):
+    for offset, axis in itertools.product(DENOISE_OFFSETS, AXES):
         if (length := inverse_depth.shape[axis] - offset) > 0:
             before, after = inverse_depth.narrow(axis, 0, length), inverse_depth.narrow(axis, offset, length)
             flow = after - before
             flow.mul_(flow.abs() < limit.narrow(axis, 0, length))
-            before.add_(flow, alpha=0.3), after.sub_(flow, alpha=0.3)
+            before.add_(flow, alpha=DIFFUSION), after.sub_(flow, alpha=DIFFUSION)
     return inverse_depth
 
 
@@ -93,7 +96,7 @@ def sharpen(inverse_depth: Tensor, radius: int) -> tuple[Tensor, Tensor]:
     rising, falling = (ramp & upper).float(), (ramp & ~upper).float()
     for _ in range(radius):
         inverse_depth = inverse_depth.lerp(dilate(inverse_depth, 1), rising).lerp_(erode(inverse_depth, 1), falling)
-    return torch.where(blurred[:, None, None], _calmed(inverse_depth), inverse_depth), ramp
+    return torch.where(blurred[:, None, None], _denoised(inverse_depth), inverse_depth), ramp
 
 
 def prepare(depth: Tensor, size: Size) -> Surface:
@@ -113,7 +116,7 @@ def prepare(depth: Tensor, size: Size) -> Surface:
             stretch(inverse_depth, size),
         )
         inverse_depth = torch.where(
-            high - low > 4 * EDGE * high, torch.where(2 * inverse_depth > low + high, high, low), inverse_depth
+            high - low > ENLARGED_EDGE * high, torch.where(2 * inverse_depth > low + high, high, low), inverse_depth
         )
 
     floor = BANDING * inverse_depth.mean((1, 2), keepdim=True)
@@ -121,7 +124,7 @@ def prepare(depth: Tensor, size: Size) -> Surface:
     for axis in AXES:
         # A plane is linear in inverse depth, so however steep it is, its steps last.
         steps, slope = _slopes(inverse_depth, axis)
-        lasting = _padded(_gentler(*sides(slope, axis)), axis)
+        lasting = _padded(_minmod(*sides(slope, axis)), axis)
         allowed = _padded(torch.maximum(*sides(inverse_depth, axis)), axis).mul_(EDGE).clamp_(min=floor)
         edges.append(lasting.sub_(steps).abs_() > allowed)
         joined.append(steps.masked_fill_(edges[-1], 0))

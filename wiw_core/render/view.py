@@ -33,14 +33,14 @@ Renderer = Callable[[Tensor], Picture]  # frame numbers → those frames, on the
 class View:
     scene: Scene
     camera: Camera
-    start: Callable[[], Renderer]  # what a renderer caches goes when it does, so a View holds no device memory
+    start: Callable[[], Renderer]  # makes a renderer. Only renderers hold device memory, and a View holds none
     device: torch.device
     is_warp: bool = True  # the scene itself, rather than one thing in it
-    made_for: Camera | None = None  # the working camera of its shot, if it is seen from another
+    shot_camera: Camera | None = None  # the working camera of its shot, if `camera` is a different one
 
     @property
     def fingerprint(self) -> Fingerprint:
-        return Fingerprint(self.made_for or self.camera, self.scene.content)
+        return Fingerprint(self.shot_camera or self.camera, self.scene.content)
 
     def pictures(self, frames: Sequence[int] | None = None) -> Iterator[Picture]:
         """Those frames, or all, a few at a time, so that memory does not grow with their number."""

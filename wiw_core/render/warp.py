@@ -1,5 +1,7 @@
 """The source clip as another camera sees it (paper 3.2)."""
 
+import functools
+
 import torch
 from torch import Tensor
 
@@ -11,16 +13,78 @@ from ..scene.moments import Moments
 from ..scene.scene import Scene
 from .background import Background
 from .raster import NOTHING
-from .reproject import reproject
+from .reproject import Lookup, reproject
 from .surface import prepare
-from .view import Picture, Renderer, View, render_device
+from .view import Picture, View, render_device
 
 FEATHER_RADIUS = 8  # pixels at the working size: the VAE mixes a hole's fill into the latents around it
+AREA_SLACK = 1.01  # so that a size which rounding has put just over a limit is not resampled
 
 
 def feather(covered: Tensor, radius: int = FEATHER_RADIUS, outside: float | None = None) -> Tensor:
     """Lower the support near holes. With `outside` at 0 the frame's border counts as one, as for the authors."""
     return covered * box_mean(covered, radius, outside)
+
+
+class WarpRenderer:
+    """Holds key frames on the device, so it lives only as long as one rendering does."""
+
+    def __init__(self, scene: Scene, camera: Camera, whole_clip: bool, hold: bool, device: torch.device) -> None:
+        self.scene, self.camera, self.device = scene, camera, device
+        self.shown = scene.frames_shown(camera)
+        self.has_evidence = (self.shown < scene.filmed) | hold
+        # Read the source no finer than the camera resolves it: that is faster, and does not alias.
+        magnification = float((camera.intrinsics[:, :2] / scene.camera.intrinsics[self.shown, :2]).prod(1).max())
+        colour_size = within_area(scene.size, scene.size[0] * scene.size[1] * magnification)
+        # Solve visibility no finer than the depth knows it. Colours are still read at full resolution.
+        pixels = min(max(scene.depth[0].numel(), WORKING_PIXELS), MAX_STORED_PIXELS) * AREA_SLACK
+        self.source = scene.camera.at(camera.time).resized(within_area(colour_size, pixels))
+        self.target = camera.resized(within_area(camera.size, pixels))
+        self.moments = Moments(scene, colour_size, device)
+        self.background = Background(scene, self.source.size, colour_size, device) if whole_clip else None
+
+    def __call__(self, frames: Tensor) -> Picture:
+        if not self.has_evidence[frames].any():
+            empty = torch.zeros(len(frames), *self.camera.size[::-1], 5, device=self.device)
+            return Picture(empty[..., :3], empty[..., 3], empty[..., 4])
+        shown, withheld = self.shown[frames], self.scene.withheld
+
+        # Each target pixel takes its colour from the source frame of the same moment.
+        colours, depth = self.moments(self.camera.time[frames])
+        surface = prepare(self._vacate(depth, shown, 0), self.source.size)
+        lookup = reproject(surface, self.source[frames], self.target[frames], self.camera.size)
+        u, v, inverse_depth, support = lookup
+        rgb = sample(colours, u, v).contiguous()
+        in_withheld = self._withhold(lookup, shown)
+
+        # Holes take the still background that other frames saw.
+        if self.background:
+            occluders = self._vacate(surface.inverse_depth, shown, torch.inf)
+            for n, frame in enumerate(frames.tolist()):
+                own = (min(int(shown[n]), self.scene.filmed - 1), colours[n], occluders[n])
+                self.background.fill(*own, self.camera[[frame]], rgb[n], support[n], inverse_depth[n])
+            support.masked_fill_(in_withheld & (not withheld.shows_background), 0)
+
+        covered = support.mul_(self.has_evidence[frames].to(self.device)[:, None, None]).sign()
+        depth = inverse_depth.reciprocal_().masked_fill_(support == 0, 0)
+        return Picture(rgb.mul_(covered[..., None]), support.mul_(feather(covered)), depth)
+
+    def _vacate(self, maps: Tensor, shown: Tensor, value: float) -> Tensor:
+        """Maps [n, h, w] of those source frames, with `value` where the thing that was filmed is gone."""
+        withheld = self.scene.withheld
+        return maps.masked_fill(withheld.region(shown, size_of(maps), self.device), value) if withheld.vacant else maps
+
+    def _withhold(self, lookup: Lookup, shown: Tensor) -> Tensor:
+        """Lower the support, in place, of the target pixels that see the withheld region, and return those pixels."""
+        withheld, (u, v, inverse_depth, support) = self.scene.withheld, lookup
+        if withheld.is_empty:  # saves two lookups a frame
+            return torch.zeros_like(support, dtype=torch.bool)
+        region = withheld.region(shown, self.source.size, self.device)[..., None].float()
+        inside = (sample(region, u, v)[..., 0] > 0) & (support > 0)
+        is_new = sample(withheld.coverage_at(shown, self.source.size, self.device), u, v)[..., 0] > 0.5
+        support[inside] *= withheld.support * is_new[inside]
+        inverse_depth.masked_fill_(inside & (support == 0) & withheld.vacant, NOTHING)
+        return inside
 
 
 def warp(
@@ -31,54 +95,6 @@ def warp(
     With `whole_clip`, background that a frame hides is taken from the frames that saw it. Past the end of
     an extended clip there is no evidence, or with `hold`, its last frame.
     """
+    scene.frames_shown(camera)  # refuses a camera that was made for a longer clip
     device = render_device(device)
-    shown, edit = scene.frames_shown(camera), scene.edit
-    # Read the source no finer than the camera resolves it: that is faster, and does not alias.
-    magnification = float((camera.intrinsics[:, :2] / scene.camera.intrinsics[shown, :2]).prod(1).max())
-    colour_size = within_area(scene.size, scene.size[0] * scene.size[1] * magnification)
-    # Solve visibility no finer than the depth knows it. Colours are still read at full resolution.
-    geometry = min(max(scene.depth[0].numel(), WORKING_PIXELS), MAX_STORED_PIXELS) * 1.01
-    source = scene.camera.at(camera.time).resized(within_area(colour_size, geometry))
-    target = camera.resized(within_area(camera.size, geometry))
-
-    def start() -> Renderer:
-        background = Background(scene, source.size, colour_size, device) if whole_clip else None
-
-        moments = Moments(scene, colour_size, device)
-
-        def render(frames: Tensor) -> Picture:
-            filmed = (shown[frames] < scene.filmed) | hold
-            if not filmed.any():
-                empty = torch.zeros(len(frames), *camera.size[::-1], 5, device=device)
-                return Picture(empty[..., :3], empty[..., 3], empty[..., 4])
-            colours, depth = moments(camera.time[frames])
-            if edit and edit.removal:  # the background goes on behind what is gone
-                depth = depth.masked_fill(edit.region(shown[frames], size_of(depth), device), 0)
-            surface = prepare(depth, source.size)
-            u, v, inverse_depth, support = reproject(surface, source[frames], target[frames], camera.size)
-            rgb, occluders = sample(colours, u, v).contiguous(), surface.inverse_depth
-            if edit:
-                region = edit.region(shown[frames], source.size, device)
-                edited = (sample(region[..., None].float(), u, v)[..., 0] > 0) & (support > 0)
-                support[edited] *= edit.carry
-                if edit.carry:
-                    carried = edit.carried(edit.shape[..., None].to(colours), shown[frames], source.size)
-                    support[edited] *= (sample(carried, u, v)[..., 0] > 0.5)[edited]
-                if edit.removal:
-                    inverse_depth[edited & (support == 0)], occluders = (
-                        NOTHING,
-                        occluders.masked_fill(region, torch.inf),
-                    )
-            if background:
-                for n, frame in enumerate(frames.tolist()):
-                    own = (min(int(shown[frame]), scene.filmed - 1), colours[n], occluders[n])
-                    background.fill(*own, camera[[frame]], rgb[n], support[n], inverse_depth[n])
-            if edit and not edit.removal and not edit.carry:
-                support[edited] = 0  # the place of the new thing is not background
-            covered = support.mul_(filmed.to(device)[:, None, None]).sign()
-            depth = inverse_depth.reciprocal_().masked_fill_(support == 0, 0)
-            return Picture(rgb.mul_(covered[..., None]), support.mul_(feather(covered)), depth)
-
-        return render
-
-    return View(scene, camera, start, device)
+    return View(scene, camera, functools.partial(WarpRenderer, scene, camera, whole_clip, hold, device), device)

@@ -46,6 +46,8 @@ class Take:
         if self.content:
             require_shape("A take's thumbnails", self.content.thumbnails.shape, ("frames", *THUMBNAIL_SIZE, 3))
             require_shape("A take's edited regions", self.content.edited.shape, self.content.thumbnails.shape[:3])
+            if self.content.painting is not None:
+                require_shape("A take's painting", self.content.painting.shape, (3, 3, *THUMBNAIL_SIZE))
 
     @property
     def fingerprint(self) -> Fingerprint:

@@ -50,6 +50,8 @@ def save_take(take: Take, path: Path) -> None:
         tensors["vae_mark"] = take.vae_mark
     if take.content:
         tensors |= {"thumbnails": take.content.thumbnails, "edited": take.content.edited}
+        if take.content.painting is not None:
+            tensors["painting"] = take.content.painting
     owned = {name: tensor.cpu().clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()}
     with atomic_write(path) as partial:
         partial.write_bytes(safetensors.torch.save(owned, {KEY: json.dumps(settings)}))
@@ -69,6 +71,7 @@ def _read(path: Path) -> Take:
     if not 0 <= rho < math.inf or not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise ValueError("it holds numbers that are not finite")
     size = tensors["image"].shape[1], tensors["image"].shape[0]
+    painting = tensors["painting"].byte() if "painting" in tensors else None
     return Take(
         tensors["latents"],
         tensors["image"],
@@ -78,7 +81,9 @@ def _read(path: Path) -> Take:
         range(lead_in, lead_in + settings["frames"]),
         Identity(Config(**settings["model"]), tensors["model_mark"], settings.get("loras")),
         tensors.get("vae_mark"),
-        Content(tensors["thumbnails"].byte(), tensors["edited"].bool()) if "thumbnails" in tensors else None,
+        Content(tensors["thumbnails"].byte(), tensors["edited"].bool(), None, painting)
+        if "thumbnails" in tensors
+        else None,
     )
 
 

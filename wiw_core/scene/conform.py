@@ -16,7 +16,8 @@ from .subject import find_subject
 Origin = Literal["start at the source camera", "ride on the source camera", "keep the file's world"]
 Length = Literal["stretch to the clip", "one pose a frame"]
 ORIGINS, LENGTHS = get_args(Origin), get_args(Length)
-FARTHEST = 20  # times the subject's distance; a path that goes farther is in other units
+MAX_REACH = 20  # times the subject's distance; a path that goes farther is in other units
+MIN_PATH_COSINE = 0.7  # two paths that agree less in direction say nothing about the scale between them
 
 
 def _to_length(track: CameraTrack, base: Camera, length: Length) -> Camera:
@@ -26,12 +27,12 @@ def _to_length(track: CameraTrack, base: Camera, length: Length) -> Camera:
             f"The path has {len(track.camera)} poses and the shot {len(base)} frames. Stretch it, or trim one."
         )
     wanted = np.linspace(track.stamps[0], track.stamps[-1], len(base))
-    places = (
+    indices = (
         np.arange(len(base))
         if len(track.camera) == len(base)
         else np.interp(wanted, track.stamps, range(len(track.stamps)))
     )
-    camera = track.camera.at(torch.from_numpy(places))
+    camera = track.camera.at(torch.from_numpy(indices))
     intrinsics = camera.resized(base.size).intrinsics
     if track.stored_intrinsics == "none":
         intrinsics = base.intrinsics
@@ -74,7 +75,7 @@ def as_target(
     else:
         relative = _scaled(between(camera.c2w[0] if reference is None else reference, camera.c2w), factor)
         c2w = (base.c2w if origin == "ride on the source camera" else base.c2w[:1]).double() @ relative
-    if not subject_distance and (reach := float((c2w - base.c2w)[:, :3, 3].norm(dim=1).max()) / depth) > FARTHEST:
+    if not subject_distance and (reach := float((c2w - base.c2w)[:, :3, 3].norm(dim=1).max()) / depth) > MAX_REACH:
         raise ValueError(
             f"The path goes {reach:.0f} times as far as the subject is. Give subject_distance in its units."
         )
@@ -93,7 +94,7 @@ def as_source(
     factor = track.metres
     if subject_distance and (depth := _subject_depth(scene)) < torch.inf:
         factor = depth / subject_distance
-    elif not scene.breaks and torch.cosine_similarity(ours.flatten(), theirs.flatten(), dim=0) > 0.7:
+    elif not scene.breaks and torch.cosine_similarity(ours.flatten(), theirs.flatten(), dim=0) > MIN_PATH_COSINE:
         factor = float(ours.norm() / theirs.norm())
     # The depth takes the file's unit, so that cameras saved later land in the file's own world.
     return dataclasses.replace(scene, camera=camera, depth=scene.depth / factor, breaks=())

@@ -28,19 +28,10 @@ def extend_scene(scene: Scene, frames: int) -> Scene:
     require_within_limits("The extended clip", frames, scene.size)
     camera = Camera(_held(scene.camera.c2w, frames), _held(scene.camera.intrinsics, frames), scene.size)
     depth = _held(compact(scene.depth, frames if len(scene) > 1 else 1), frames)
-    edit = scene.edit and dataclasses.replace(
-        scene.edit, masks=_held(scene.edit.masks, frames), places=_held(scene.edit.places, frames)
-    )
     mask = None if scene.mask is None else _held(scene.mask, frames)
-    return Scene(
-        HeldFrames(scene.frames, frames),
-        depth,
-        camera,
-        scene.playback,
-        mask,
-        scene.breaks,
-        edit,
-        scene.unfilmed + frames - len(scene),
+    unfilmed = scene.unfilmed + frames - len(scene)
+    return dataclasses.replace(
+        scene, frames=HeldFrames(scene.frames, frames), depth=depth, camera=camera, mask=mask, unfilmed=unfilmed
     )
 
 

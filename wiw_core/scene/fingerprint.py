@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ..camera.camera import Camera
+from ..images import as_bytes, pick, size_of
 
 THUMBNAIL_SIZE = (32, 32)
 SAME_COLOUR = 3  # levels of 255 in a thumbnail: more than another decoder or a second encoding moves them
@@ -18,9 +20,24 @@ ENDED = "one clip has ended and the other has not"
 class Content(NamedTuple):
     """A summary of each filmed frame of a scene. It is compared within a tolerance, which a hash could not be."""
 
-    thumbnails: Tensor  # [T, 32, 32, 3], bytes
+    thumbnails: Tensor  # [T, 32, 32, 3], bytes, of the unedited clip; black where `edited`
     edited: Tensor  # [T, 32, 32], true where an edit withholds the picture
     depth: Tensor | None = None  # [T], median inverse depth. A take leaves it out, since estimates vary
+    painting: Tensor | None = None  # [3, 3, 32, 32], bytes, from `summarise_painting`; None with no edit
+
+
+def summarise_painting(image: Tensor, mask: Tensor) -> Tensor:
+    """The mean, highest and lowest colour in each cell of a grid over the masked part of `image` [1, H, W, 3].
+
+    The grid covers only the mask's bounding box and keeps the extremes, so a change of a few pixels is not diluted.
+    """
+    inside = pick(mask, size_of(image))[0]
+    planes = (image[0] * inside[..., None]).permute(2, 0, 1)
+    if inside.any():
+        (top, left), (bottom, right) = (corner.tolist() for corner in inside.nonzero().aminmax(dim=0))
+        planes = planes[:, top : bottom + 1, left : right + 1]
+    highest, lowest = (sign * F.adaptive_max_pool2d(sign * planes, THUMBNAIL_SIZE) for sign in (1, -1))
+    return as_bytes(torch.stack((F.adaptive_avg_pool2d(planes, THUMBNAIL_SIZE), highest, lowest)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +64,12 @@ def _content_difference(found: Content, expected: Content, frames: Tensor, edits
     recoloured = (found.thumbnails[at].short() - expected.thumbnails[at]).abs().amax(-1) > SAME_COLOUR
     if not edits:
         recoloured &= ~(found.edited[at] | expected.edited[at])
+    reedited = (found.edited[at] != expected.edited[at]).flatten(1).any(1)
+    if found.painting is not None and expected.painting is not None:
+        reedited |= (found.painting.short() - expected.painting).abs().max() > SAME_COLOUR
     tests = {
         ENDED: in_found != in_expected,
-        "the edit differs": both & (found.edited[at] != expected.edited[at]).flatten(1).any(1) & edits,
+        "the edit differs": both & reedited & edits,
         "the clip shows another picture": both & recoloured.flatten(1).any(1),
     }
     if found.depth is not None and expected.depth is not None:

@@ -8,6 +8,7 @@ from torch import Tensor
 from ..grid import Size
 from ..images import sample, size_of, within_area
 from ..media.flow import Flow, uv_grid
+from ..media.frames import unedited
 from .scene import Scene
 
 FLOW_PIXELS = 640 * 360
@@ -17,7 +18,7 @@ ON_A_FRAME = 0.01  # a time this close to a frame is that frame
 class Moments:
     def __init__(self, scene: Scene, size: Size, device: torch.device) -> None:
         self.scene, self.size, self.device = scene, size, device
-        self._flow = Flow(scene.frames, within_area(scene.size, FLOW_PIXELS))
+        self._flow = Flow(unedited(scene.frames), within_area(scene.size, FLOW_PIXELS))
 
     def _between(self, time: float) -> tuple[Tensor, Tensor]:
         """The nearer frame, moved along the flow. A blend of both would show every error in the flow twice."""

@@ -12,7 +12,7 @@ from .scene import Scene
 
 PROXY_PIXELS = 256 * 144
 MAX_PROXIES = 120
-LEVELS_A_UNIT = 4096  # of 16-bit inverse depth, at the subject's distance
+LEVELS_PER_UNIT = 4096  # the 16-bit inverse depth that stands for the subject's distance
 
 
 def proxy_frames(scene: Scene, camera: Camera) -> torch.Tensor:
@@ -24,7 +24,7 @@ def proxy_pixels(scene: Scene, frames: torch.Tensor, unit: float, progress: Prog
     """All the inverse depths as little-endian 16-bit levels (65535 is unknown), then all the colours as RGB bytes."""
     size = within_area(scene.size, PROXY_PIXELS)
     depth = pick(scene.depth, size)[frames].float().cpu()
-    levels = (LEVELS_A_UNIT * unit / depth).round().clamp(0, 65534).where(depth > 0, 65535)
+    levels = (LEVELS_PER_UNIT * unit / depth).round().clamp(0, 65534).where(depth > 0, 65535)
     parts = [levels.numpy().astype("<u2").tobytes()]
     for some in frames.split(4):
         progress.check()
@@ -42,7 +42,7 @@ def proxy_description(scene: Scene, rig: Rig, frames: torch.Tensor) -> dict[str,
     return {
         "size": size,
         "unit": float(rig.unit[0]),
-        "levels": LEVELS_A_UNIT,
+        "levels": LEVELS_PER_UNIT,
         "locked": rig.camera.locked,
         "base": described(rig.camera),
         "source": described(scene.camera.at(rig.camera.time)),

@@ -11,11 +11,11 @@ from torch import Tensor
 from ..camera.camera import Camera
 from ..checks import require_shape
 from ..grid import Size
-from ..images import as_bytes, as_float, dilate, pick, resize
-from ..media.frames import Frames
+from ..images import as_bytes, as_float, dilate, pick
+from ..media.frames import Frames, read_frames, unedited
 from ..media.playback import Playback
-from .edit import Edit
-from .fingerprint import THUMBNAIL_SIZE, Content
+from .fingerprint import THUMBNAIL_SIZE, Content, summarise_painting
+from .withheld import NOTHING_WITHHELD, Withheld
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Scene:
     playback: Playback = field(default_factory=Playback)
     mask: Tensor | None = None  # [T, h, w]; true, or over 0.5, on the subject
     breaks: tuple[int, ...] = ()  # frames at which the camera's track starts afresh, as after a cut
-    edit: Edit | None = None
+    withheld: Withheld = NOTHING_WITHHELD  # where an edit has painted over the frames
     unfilmed: int = 0  # frames at the end that were added to go on past the clip
 
     def __post_init__(self) -> None:
@@ -54,23 +54,23 @@ class Scene:
     def filmed(self) -> int:
         return len(self) - self.unfilmed
 
+    @property
+    def is_edited(self) -> bool:
+        return not self.withheld.is_empty
+
     @functools.cached_property
     def content(self) -> Content:
         """What its fingerprint is made of. This reads every frame, once."""
         frames = torch.arange(self.filmed)
-        thumbnails = as_bytes(self.pixels(frames, THUMBNAIL_SIZE))
-        edited = torch.zeros(thumbnails.shape[:3], dtype=torch.bool)
-        if self.edit:
-            edited = torch.cat(
-                [
-                    F.adaptive_max_pool2d(mask.float(), THUMBNAIL_SIZE) > 0
-                    for mask in self.edit.masks[: self.filmed].split(1)
-                ]
-            )
+        masks = (self.withheld.masks_at(frame).cpu() for frame in frames.split(1))
+        edited = torch.cat([F.adaptive_max_pool2d(mask.float(), THUMBNAIL_SIZE) > 0 for mask in masks])
+        thumbnails = as_bytes(read_frames(unedited(self.frames), frames, THUMBNAIL_SIZE)) * ~edited[..., None]
+        painting = None
+        if self.is_edited:
+            painting = summarise_painting(self.colours(frames[:1], self.size), self.withheld.masks[:1].cpu())
         depth = pick(self.depth[: self.filmed], THUMBNAIL_SIZE).float().cpu().flatten(1)
-        return Content(
-            thumbnails, edited, depth.reciprocal().where(depth > 0, torch.nan).nanmedian(1).values.nan_to_num(0)
-        )
+        inverse_depth = depth.reciprocal().where(depth > 0, torch.nan).nanmedian(1).values.nan_to_num(0)
+        return Content(thumbnails, edited, inverse_depth, painting)
 
     def frames_shown(self, camera: Camera) -> Tensor:
         """The source frame nearest to each of `camera`'s times."""
@@ -87,14 +87,12 @@ class Scene:
         after = bisect.bisect_right(self.breaks, frame)
         return range(*(0, *self.breaks, len(self))[after : after + 2])
 
-    def withheld(self, frame: int, size: Size, device: torch.device) -> Tensor:
-        """[1, H, W]: the pixels of `frame` that say nothing about any other moment."""
-        withheld = torch.zeros(1, *size[::-1], dtype=torch.bool, device=device)
+    def transient(self, frame: int, size: Size, device: torch.device) -> Tensor:
+        """[1, H, W]: the subject and the withheld region of `frame`, which say nothing about any other moment."""
+        transient = self.withheld.region(torch.tensor([frame]), size, device)
         if self.mask is not None:
-            withheld |= pick(self.mask[frame, None].to(device), size) > 0.5
-        if self.edit:
-            withheld |= self.edit.region(torch.tensor([frame]), size, device)
-        return dilate(withheld, 1)
+            transient |= pick(self.mask[frame, None].to(device), size) > 0.5
+        return dilate(transient, 1)
 
     def colours(self, frames: Tensor, size: Size, device: torch.device | str = "cpu") -> Tensor:
         """Those frames as floats [n, H, W, 3] at `size`. What an edit replaces is never among them."""
@@ -102,5 +100,4 @@ class Scene:
 
     def pixels(self, frames: Tensor, size: Size, device: torch.device | str = "cpu") -> Tensor:
         """The same, as bytes if that is how they are held."""
-        pixels = torch.cat([resize(self.frames[part].to(device), size) for part in frames.split(4)])
-        return self.edit.painted(as_float(pixels), frames) if self.edit else pixels
+        return read_frames(self.frames, frames, size, device)

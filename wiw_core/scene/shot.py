@@ -100,7 +100,7 @@ def set_up_shot(
     A shot that goes on from a take is given that take's working `size` and `lead_in`.
     """
     first = scene.frames_shown(camera)[:1]
-    if scene.edit and first:
+    if scene.is_edited and first:
         raise ValueError(f"The edit is of frame 0, and the shot starts at frame {int(first)}. Start it at frame 0.")
     size = size or working_size(camera.size, pixels)
     target, source, near = camera.resized(size), scene.camera[first].resized(size), near_depth(scene)

@@ -10,6 +10,11 @@ from .scene import Scene
 
 PROBE_PIXELS = 160 * 90
 FOLLOW_SECONDS = 0.5  # smooths the pivot's track, so that a waving arm does not shake the camera
+CENTRAL_SIGMA = 0.2  # as a fraction of the frame: how far from its middle a subject is likely to be
+BACKGROUND_QUANTILE = 0.25  # the farthest quarter of a row is taken for its background
+MAX_PROMINENCE = 0.5  # being nearer than half the background's distance earns no more, so a foreground post cannot win
+MIN_PROMINENCE = 0.02  # so that the middle of the frame wins where nothing stands out
+MIN_SCORE = 0.6  # the fraction of the frame's best score from which a pixel belongs to the subject
 
 
 def _probe(scene: Scene) -> tuple[Tensor, Tensor]:
@@ -19,7 +24,7 @@ def _probe(scene: Scene) -> tuple[Tensor, Tensor]:
 
 
 def typical_depth(scene: Scene, fraction: float = 0.5) -> float:
-    """The depth within which that share of the clip's solid things lie."""
+    """The depth within which that fraction of the clip's solid things lie."""
     depth, solid = _probe(scene)
     return float(depth[solid].kthvalue(max(1, int(int(solid.sum()) * fraction))).values) if solid.any() else torch.inf
 
@@ -33,11 +38,13 @@ def _standing_out(depth: Tensor, solid: Tensor) -> Tensor:
     """Pixels that look like a subject: central, and in front of the rest of their row, which a floor never is."""
     height, width = depth.shape[1:]
     u, v = pixel_centres((width, height))
-    central = (-((u / width - 0.5) ** 2 + (v / height - 0.5) ** 2) / (2 * 0.2**2)).exp()
+    central = (-((u / width - 0.5) ** 2 + (v / height - 0.5) ** 2) / (2 * CENTRAL_SIGMA**2)).exp()
     inverse_depth = torch.where(depth > 0, 1 / depth, torch.nan)
-    behind = inverse_depth.nanquantile(0.25, dim=2, keepdim=True)
-    score = ((1 - behind / inverse_depth).nan_to_num(0, 0, 0).clamp(0, 0.5) + 0.02) * central * solid
-    return solid & (score >= 0.6 * score.amax((1, 2), keepdim=True))
+    behind = inverse_depth.nanquantile(BACKGROUND_QUANTILE, dim=2, keepdim=True)
+    score = (
+        ((1 - behind / inverse_depth).nan_to_num(0, 0, 0).clamp(0, MAX_PROMINENCE) + MIN_PROMINENCE) * central * solid
+    )
+    return solid & (score >= MIN_SCORE * score.amax((1, 2), keepdim=True))
 
 
 def find_subject(scene: Scene) -> Tensor:
