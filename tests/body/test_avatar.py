@@ -115,7 +115,8 @@ def test_the_scene_hides_the_body_and_the_warp_loses_only_background_near_it(dev
     depth = scene.depth.clone()
     depth[:, 100:110] = 2.5
     barred = dataclasses.replace(scene, depth=depth, mask=None)
-    body, kept = render_avatar(avatar, barred, warp(barred, scene.camera[:1], device=device))
+    unmoved = warp(barred, scene.camera[:1], device=device)
+    body, kept = render_avatar(Avatar.in_scene([figure()], barred), barred, unmoved)
     assert not body.support[:, 101:109].any() and body.support[:, 112:].any() and kept.support[:, 101:109].all()
 
     camera = orbited(scene, -25)[[5]]

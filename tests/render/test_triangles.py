@@ -7,7 +7,7 @@ from benchmarks.figures import cast
 from wiw_core.camera.camera import lift
 from wiw_core.images import pixel_centres
 from wiw_core.render import raster
-from wiw_core.render.splats import FAINTEST, PIXEL_VARIANCE, splat
+from wiw_core.render.splats import MIN_ALPHA, PIXEL_VARIANCE, splat
 from wiw_core.render.triangles import corner_weights, rasterise
 
 SIZE, LENS = (37, 23), torch.tensor([30.0, 28, 17.2, 12.6])
@@ -56,7 +56,7 @@ def test_gaussians_blend_front_to_back_as_a_dense_sum_does(batch, device, monkey
         variance, offsets = spread @ spread.T + PIXEL_VARIANCE * torch.eye(2), pixels - place(centres[n])
         peak = colours[n, 3] * ((spread @ spread.T).det() / variance.det()).sqrt()
         alpha = peak * (-0.5 * (offsets @ variance.inverse() * offsets).sum(-1)).exp()
-        alpha = alpha.clamp(max=0.99) * (alpha > FAINTEST)
+        alpha = alpha.clamp(max=0.99) * (alpha > MIN_ALPHA)
         total, clear = total + (clear * alpha)[..., None] * colours[n, :3], clear * (1 - alpha)
     found = splat(centres.to(device), axes.to(device), colours.to(device), LENS, SIZE)
     torch.testing.assert_close(found.support[0].cpu(), 1 - clear, atol=1e-4, rtol=0)
