@@ -16,7 +16,7 @@ from .evidence.blocks import Evidence
 from .files import cache_folder, require_space
 from .grid import CHUNK
 from .memory.managed import ManagedModel, PlainModel
-from .memory.plan import make_plan
+from .memory.plan import Plan, make_plan
 from .progress import SILENT, Progress
 from .sampling.history import History
 from .sampling.job import DEFAULT_SHIFT, PLAIN, Guidance, Job
@@ -92,6 +92,13 @@ def _condition(owner: Shot | Take, latents: int, codec: Codec) -> Tensor:
     return known[vae]
 
 
+def _announced(plan: Plan, cache: Path, progress: Progress) -> Plan:
+    if plan.spilled:
+        require_space(cache, plan.spilled, "The history")
+    progress.say(str(plan))
+    return plan
+
+
 def _sample(
     job: Job,
     shot: Shot,
@@ -106,16 +113,14 @@ def _sample(
     config, dtype = model.transformer.config, model.transformer.compute_dtype
     best_kernel(model.device, dtype, config.head_size, False, sage)
     sizes = config, dtype, job.demand, model.weights, model.free_memory(), packed
-    plan = make_plan(*sizes)
-    if plan.spilled:
-        require_space(journal.root, plan.spilled, "The history")
-    progress.say(str(plan))
+    plan = _announced(make_plan(*sizes), journal.root, progress)
 
     condition = _condition(shot, len(shot.steps), codec)
     take_conditions = [_condition(take, len(take.camera), codec) for take in job.shared_takes]
     with model.loaded(plan, progress) as held:
         if held > plan.weights_on_device:  # some host settings keep more weights on the device than they were asked to
-            plan = make_plan(*sizes, held=held)
+            progress.say("ComfyUI kept more of the model on the GPU than was planned. The new plan:")
+            plan = _announced(make_plan(*sizes, held=held), journal.root, progress)
         placement = dataclasses.replace(plan.placement, spill_folder=journal.root)
         chunks = rollout(
             model.transformer,

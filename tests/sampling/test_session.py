@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from support.jobs import SIZE, generate, tiny_job, tiny_model
+from support.progress import Recorder
 from wiw_core.evidence.blocks import OWN, Latent
 from wiw_core.memory.regions import Demand
 from wiw_core.memory.store import Placement
@@ -66,3 +67,13 @@ def test_a_chunk_that_the_session_has_no_room_for_is_refused_and_the_session_goe
         assert session.step(dataclasses.replace(both, evidence=[])).shape == (16, 4, 8, 12)
         with pytest.raises(ValueError, match="4 latents in its window"):
             session.step(dataclasses.replace(both, evidence=[]))
+
+
+def test_a_session_that_was_stopped_within_a_chunk_refuses_to_go_on():
+    job, condition = tiny_job(2)
+    with session_for(job) as session:
+        session.step(chunk_of(job, condition, 0))
+        session.progress = Recorder(KeyboardInterrupt, after_checks=1)
+        for error in (KeyboardInterrupt, RuntimeError):
+            with pytest.raises(error):
+                session.step(chunk_of(job, condition, 1))

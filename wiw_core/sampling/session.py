@@ -49,6 +49,7 @@ class Session:
         latent_rows = Region(demand.latent_tokens, placement.packed).empty(config, dtype, "meta")
         self.archive = Archive(latent_rows, config.layers, placement.archive_ram, placement.spill_folder)
         self.position = 0  # the next chunk's first latent
+        self._is_between_chunks = True  # false from the start of a chunk until it is whole, and once closed
         self._shared = Shared(model, self.device, window, self.archive, guidance, sage)
         self._previous: PreparedChunk | None = None
         self._pending: list[CommitPass] = []  # the last chunk's commit, which waits for the next chunk's first sweep
@@ -72,7 +73,7 @@ class Session:
 
         _require_finite(clean, number)
         self._pending = [prepared.commit_pass(clean)]
-        self.position += self.window.chunk
+        self._move_on()
         return clean if clean.is_meta else clean.to("cpu", copy=True)
 
     @torch.inference_mode()
@@ -81,7 +82,7 @@ class Session:
         require_shape("A committed chunk", latents.shape, chunk.latent_shape)
         prepared = self._prepare(chunk)
         self._sweep(prepared, [prepared.commit_pass(latents)])
-        self.position += self.window.chunk
+        self._move_on()
 
     @torch.inference_mode()
     def rewind(self) -> None:
@@ -92,7 +93,7 @@ class Session:
 
     def close(self) -> None:
         """Free everything now, even while a traceback still refers to the session."""
-        self._previous, self._pending = None, []
+        self._previous, self._pending, self._is_between_chunks = None, [], False
         self._shared.times.clear()
         self.store.close()
         self.archive.close()
@@ -104,9 +105,15 @@ class Session:
         self.close()
 
     def _prepare(self, chunk: Chunk) -> PreparedChunk:
+        if not self._is_between_chunks:
+            raise RuntimeError("This session is closed, or stopped within a chunk. Commit its chunks to a new one.")
         chunk.require_within(self.demand, self.window.held(self.position))
+        self._is_between_chunks = False
         self._previous = PreparedChunk(self._shared, chunk, self.position, self._previous)
         return self._previous
+
+    def _move_on(self) -> None:
+        self.position, self._is_between_chunks = self.position + self.window.chunk, True
 
     def _sweep(self, prepared: PreparedChunk, passes: Sequence[Pass[Layer]]) -> Tensor:
         """Take the pending commit and `passes` through all the layers together. Returns the flow of the final one."""

@@ -12,7 +12,8 @@ from ..images import as_bytes, pick, size_of
 
 THUMBNAIL_SIZE = (32, 32)
 SAME_COLOUR = 3  # levels of 255 in a thumbnail: more than another decoder or a second encoding moves them
-SAME_DEPTH = 0.02  # as a fraction of a frame's median depth
+SAME_DEPTH = 0.02  # as a fraction of the depth
+DEPTH_QUANTILES = (0.25, 0.5, 0.75)  # these follow both the scale and the offset of a frame's inverse depth
 SAME_POSE, SAME_SAVED_POSE = 1e-5, 1e-3  # the second allows for a scene that was estimated again on another day
 ENDED = "one clip has ended and the other has not"
 
@@ -22,7 +23,7 @@ class Content(NamedTuple):
 
     thumbnails: Tensor  # [T, 32, 32, 3], bytes, of the unedited clip; black where `edited`
     edited: Tensor  # [T, 32, 32], true where an edit withholds the picture
-    depth: Tensor | None = None  # [T], median inverse depth. A take leaves it out, since estimates vary
+    depth: Tensor | None = None  # [T, 3], quantiles of inverse depth. A take leaves it out, since estimates vary
     painting: Tensor | None = None  # [3, 3, 32, 32], bytes, from `summarise_painting`; None with no edit
 
 
@@ -73,7 +74,7 @@ def _content_difference(found: Content, expected: Content, frames: Tensor, edits
         "the clip shows another picture": both & recoloured.flatten(1).any(1),
     }
     if found.depth is not None and expected.depth is not None:
-        tests["the depth differs"] = both & ~torch.isclose(found.depth[at], expected.depth[at], rtol=SAME_DEPTH)
+        tests["the depth differs"] = both & ~torch.isclose(found.depth[at], expected.depth[at], rtol=SAME_DEPTH).all(1)
     failures = [Difference(int(failed.nonzero()[0]), what) for what, failed in tests.items() if failed.any()]
     return min(failures, key=lambda failure: failure.frame, default=None)
 

@@ -14,7 +14,7 @@ from ..grid import Size
 from ..images import as_bytes, as_float, dilate, pick
 from ..media.frames import Frames, read_frames, unedited
 from ..media.playback import Playback
-from .fingerprint import THUMBNAIL_SIZE, Content, summarise_painting
+from .fingerprint import DEPTH_QUANTILES, THUMBNAIL_SIZE, Content, summarise_painting
 from .withheld import NOTHING_WITHHELD, Withheld
 
 
@@ -69,7 +69,8 @@ class Scene:
         if self.is_edited:
             painting = summarise_painting(self.colours(frames[:1], self.size), self.withheld.masks[:1].cpu())
         depth = pick(self.depth[: self.filmed], THUMBNAIL_SIZE).float().cpu().flatten(1)
-        inverse_depth = depth.reciprocal().where(depth > 0, torch.nan).nanmedian(1).values.nan_to_num(0)
+        known = depth.reciprocal().where(depth > 0, torch.nan)
+        inverse_depth = known.nanquantile(torch.tensor(DEPTH_QUANTILES), dim=1).T.nan_to_num(0)
         return Content(thumbnails, edited, inverse_depth, painting)
 
     def frames_shown(self, camera: Camera) -> Tensor:
