@@ -11,14 +11,16 @@ if TYPE_CHECKING:
     from .camera.formats import read_camera
     from .render.view import View
     from .render.warp import warp
+    from .scene.load import load_scene
     from .scene.scene import Scene
     from .tracking.solve import solve_camera
 
-__all__ = ["Camera", "Scene", "View", "read_camera", "solve_camera", "warp"]
+__all__ = ["Camera", "Scene", "View", "load_scene", "read_camera", "solve_camera", "warp"]
 _HOMES = {
     "Camera": ".camera.camera",
     "Scene": ".scene.scene",
     "View": ".render.view",
+    "load_scene": ".scene.load",
     "read_camera": ".camera.formats",
     "solve_camera": ".tracking.solve",
     "warp": ".render.warp",

@@ -1,11 +1,13 @@
 """Read depth files at their full precision."""
 
 import contextlib
+import dataclasses
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import av
 import cv2
 import numpy as np
 import torch
@@ -19,6 +21,8 @@ from ..limits import MAX_FRAMES, require_within_limits
 from ..media.video_reader import count_frames, decode, displayed
 from ..progress import SILENT, Progress
 from .arrays import DepthArray
+from .colour_maps import Decoder
+from .layout import Layout, find_layout
 from .maps import DepthKind, DepthMaps, compact, grey
 
 IMAGE_SUFFIXES = (".exr", ".png")
@@ -60,7 +64,8 @@ def _read_exr(path: Path) -> Frame:
     return values.masked_fill(values >= EXR_SKY, torch.inf), True, "distance"
 
 
-def _read_png(path: Path) -> Frame:
+def _png_pixels(path: Path) -> np.ndarray:
+    """[H, W, 1] or RGB [H, W, 3], in 8 or 16 bits."""
     content, pixels = np.fromfile(path, np.uint8), None
     if len(content) > 24 and content[12:16].tobytes() == b"IHDR":
         width, height = content[16:24].view(">u4").tolist()
@@ -68,14 +73,34 @@ def _read_png(path: Path) -> Frame:
         pixels = cv2.imdecode(content, cv2.IMREAD_UNCHANGED)
     if pixels is None:
         raise ValueError(f"{path.name} is not a readable PNG file.")
+    return pixels[..., None] if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGRA2RGB)
+
+
+def _rgb_bytes(pixels: np.ndarray) -> np.ndarray:
+    levels = (pixels >> 8).astype(np.uint8) if pixels.dtype == np.uint16 else pixels
+    return levels.repeat(3, -1) if levels.shape[-1] == 1 else levels
+
+
+def _read_png(path: Path, layout: Layout) -> Frame:
+    pixels = layout.panel(_png_pixels(path))
     deep = pixels.dtype == np.uint16
-    levels = torch.from_numpy(np.atleast_3d(pixels).astype(np.float32))
+    levels = torch.from_numpy(pixels.astype(np.float32))
     values = grey(levels / (PNG_UNITS_PER_METRE if deep else 255), path.name)
     return values, deep, "distance" if deep else "disparity"
 
 
-def _read_image(path: Path) -> Frame:
-    return _read_exr(path) if path.suffix.lower() == ".exr" else _read_png(path)
+def _decoded(pictures: Iterator[np.ndarray], layout: Layout, colour_map: str) -> Iterator[Frame]:
+    decoder = Decoder(colour_map)
+    return ((torch.from_numpy(decoder(layout.panel(each))), False, "disparity") for each in pictures)
+
+
+def _read_images(name: str, files: list[Path]) -> tuple[Iterator[Frame], Layout]:
+    if not files or files[0].suffix.lower() == ".exr":
+        return map(_read_exr, files), Layout()
+    layout = find_layout(lambda numbers: [_rgb_bytes(_png_pixels(files[each])) for each in numbers], len(files), name)
+    if layout.colour_map:
+        return _decoded((_rgb_bytes(_png_pixels(file)) for file in files), layout, layout.colour_map), layout
+    return (_read_png(file, layout) for file in files), layout
 
 
 def _sequence(folder: Path) -> list[Path]:
@@ -88,12 +113,27 @@ def _sequence(folder: Path) -> list[Path]:
     return sorted(files, key=lambda file: natural_order(file.name.lower()))
 
 
-def _read_video(path: Path) -> Iterator[Frame]:
-    for number, (_, frame, _) in enumerate(decode(path)):
-        size = (frame.width, frame.height)
-        if number % COLOUR_CHECK_INTERVAL == 0:
-            grey(torch.from_numpy(displayed(frame, size, "rgb24")) / 255, path.name)
-        yield torch.from_numpy(displayed(frame, size, "gray16le") / np.float32(65535)), False, "disparity"
+def _read_video(path: Path, wanted: range, length: int, progress: Progress) -> tuple[Iterator[Frame], Layout]:
+    def frames(stop: int = len(wanted)) -> Iterator[av.VideoFrame]:
+        for number, (_, frame, _) in enumerate(itertools.islice(decode(path), wanted.start + stop)):
+            progress.check()
+            if number >= wanted.start:
+                yield frame
+
+    def pixels(frame: av.VideoFrame, pixel_format: str = "rgb24") -> np.ndarray:
+        return displayed(frame, (frame.width, frame.height), pixel_format)
+
+    def read(numbers: Sequence[int]) -> list[np.ndarray]:
+        return [pixels(frame) for number, frame in enumerate(frames(numbers[-1] + 1)) if number in numbers]
+
+    def in_grey() -> Iterator[Frame]:
+        for number, frame in enumerate(frames()):
+            if number % COLOUR_CHECK_INTERVAL == 0:
+                grey(torch.from_numpy(layout.panel(pixels(frame))) / 255, path.name)
+            yield torch.from_numpy(layout.panel(pixels(frame, "gray16le")) / np.float32(65535)), False, "disparity"
+
+    layout = find_layout(read, length, path.name)
+    return _decoded(map(pixels, frames()), layout, layout.colour_map) if layout.colour_map else in_grey(), layout
 
 
 def _gather(path: Path, frames: Iterator[Frame], total: int, wanted: range, progress: Progress) -> DepthMaps:
@@ -138,14 +178,18 @@ def _read_array(path: Path, wanted: range, progress: Progress) -> DepthMaps:
 
 
 def read_depth(path: Path, first: int = 0, count: int = 0, progress: Progress = SILENT) -> DepthMaps:
-    """A folder of EXR or PNG frames, one such file, a NumPy array or a grey video. A `count` of 0 is all frames."""
+    """A folder of EXR or PNG frames, one such file, a NumPy array or a video. A `count` of 0 is all frames."""
     suffix, stop = path.suffix.lower(), first + (count or MAX_FRAMES + 1)
     wanted = range(first, stop)
     with reading(path, "depth"):
+        if suffix in ARRAY_SUFFIXES and not path.is_dir():
+            return _read_array(path, wanted, progress)
         if path.is_dir() or suffix in IMAGE_SUFFIXES:
             files = _sequence(path) if path.is_dir() else [path]
-            return _gather(path, map(_read_image, files[first:stop]), len(files), wanted, progress)
-        if suffix in ARRAY_SUFFIXES:
-            return _read_array(path, wanted, progress)
-        frames = itertools.islice(_read_video(path), first, stop)
-        return _gather(path, frames, count_frames(path, stop), wanted, progress)
+            total = len(files)
+            frames, layout = _read_images(path.name, files[first:stop])
+        else:
+            total = count_frames(path, stop)
+            require_within_limits(path.name, total - first, (1, 1))
+            frames, layout = _read_video(path, wanted, max(1, total - first), progress)
+        return dataclasses.replace(_gather(path, frames, total, wanted, progress), colour_panel=layout.colour)

@@ -1,14 +1,19 @@
 """Turn depth maps from any source into z-depth for a clip."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..checks import require_shape
 from ..grid import Size
-from ..images import pick, same_aspect, size_of, stack_frames, within_area
+from ..images import as_bytes, pick, same_aspect, size_of, stack_frames, within_area
+from ..media.boxes import Box
+from .colour_maps import Decoder
+from .layout import MAX_MEAN_TINT, Layout, find_layout
 
 DepthKind = Literal["auto", "distance", "disparity", "distance, near is white"]
 DEPTH_KINDS: tuple[DepthKind, ...] = get_args(DepthKind)
@@ -16,7 +21,6 @@ DEPTH_KINDS: tuple[DepthKind, ...] = get_args(DepthKind)
 DEFAULT_DEPTH_RATIO = 10.0  # far : near, for maps that have lost their scale
 MAX_STORED_PIXELS = 1280 * 832  # in one frame; the warp solves no finer geometry than this
 MAX_STORED_VALUES = 2**30  # in a whole clip, which is 4 GiB
-MAX_TINT = 0.04  # mean spread of R, G and B in a grey picture. Lossy video stays below it, and a colour map does not
 MAX_PICTURE_VALUE = 1.5  # resizing can overshoot 1 a little; higher values are measurements, and no picture
 RANGE_SAMPLES = 2**20  # values from which a clip's nearest and farthest are estimated
 RANGE_QUANTILES = (0.0005, 0.9995)  # leave out stray pixels, which would otherwise set the scale of the whole clip
@@ -28,6 +32,7 @@ class DepthMaps:
     values: Tensor  # [T, h, w]
     measured: bool  # numbers in some unit (EXR, 16-bit PNG, model geometry) rather than a picture in 0..1
     usual_kind: DepthKind | None  # what this source holds unless the artist says otherwise; None if it could be either
+    colour_panel: Box | None = None  # where the source shows the clip itself, if it has colour beside depth
 
     def __post_init__(self) -> None:
         require_shape("Depth", self.values.shape, ("T", "H", "W"))
@@ -52,18 +57,30 @@ def grey(image: Tensor, name: str) -> Tensor:
     if image.shape[-1] < 3:
         return image[..., 0]
     probe = image[::8, ::8, :3].float().nan_to_num(0, 0, 0)
-    if (probe.amax(-1) - probe.amin(-1)).mean() > MAX_TINT * max(1.0, float(probe.mean())):
-        raise ValueError(f"{name} is in colour, so it is a colour map or an ordinary picture. Export depth as grey.")
+    if (probe.amax(-1) - probe.amin(-1)).mean() > MAX_MEAN_TINT / 255 * max(1.0, float(probe.mean())):
+        raise ValueError(f"{name} has colour where grey depth was expected. Export all of it as grey.")
     return image[..., 1]
 
 
 def from_pictures(images: Tensor) -> DepthMaps:
-    """From grey images [T, H, W, C]. The maps are a view of them, unless they are too large to store."""
+    """From images [T, H, W, C]. The maps of grey ones are a view of them, unless they are too large to store."""
+
+    def read(numbers: Sequence[int]) -> list[np.ndarray]:
+        return [as_bytes(images[number, ..., :3].nan_to_num(0, 0, 0)).cpu().numpy() for number in numbers]
+
+    layout = find_layout(read, len(images), "The depth") if images.shape[-1] >= 3 else Layout()
+    if layout.colour_map:
+        decode, length = Decoder(layout.colour_map), len(images)
+        maps = (torch.from_numpy(decode(layout.panel(read([number])[0]))) for number in range(length))
+        values = stack_frames((compact(each[None], length)[0] for each in maps), length)
+        return DepthMaps(values, False, "disparity", layout.colour)
+    if layout.depth:
+        images = images[:, layout.depth.rows, layout.depth.columns]
     for image in images:
         grey(image, "The depth")
     values = compact(images[..., 0 if images.shape[-1] < 3 else 1], len(images))
     measured = any(frame.nan_to_num(0, 0, 0).max() > MAX_PICTURE_VALUE for frame in values)
-    return DepthMaps(values, measured, None if measured else "disparity")
+    return DepthMaps(values, measured, None if measured else "disparity", layout.colour)
 
 
 def from_network(depth: Tensor, sky: Tensor | None, threshold: float) -> Tensor:

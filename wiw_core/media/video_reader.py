@@ -15,8 +15,10 @@ import torch
 from torch import Tensor
 
 from ..grid import Size
+from ..images import size_of
 from ..limits import MAX_FRAMES, require_within_limits
 from ..progress import SILENT, Progress
+from .boxes import Box
 from .playback import Audio, ColourTags, Playback, exact_rate
 
 Source = str | Path | io.BytesIO
@@ -104,10 +106,12 @@ def _colours(frame: av.VideoFrame, size: Size) -> Tensor:
 
 
 class FileFrames:
-    """Frames [T, H, W, 3] that stay in their file. Reading them in order decodes each once."""
+    """Frames [T, H, W, 3] that stay in their file, and index like a tensor. Reading in order decodes each once."""
 
-    def __init__(self, source: Source, times: Sequence[float], stored_size: Size, shape: Sequence[int]) -> None:
-        self.shape = torch.Size((len(times), *shape))
+    def __init__(
+        self, source: Source, times: Sequence[float], stored_size: Size, box: Box, dtype: torch.dtype
+    ) -> None:
+        self.shape, self.dtype, self._box = torch.Size((len(times), *box.size[::-1], 3)), dtype, box
         self._source, self._times, self._stored_size = source, times, stored_size
         self._cursor: Iterator[tuple[float, av.VideoFrame, av.VideoStream]] = iter(())
         self._at = len(times)
@@ -116,9 +120,16 @@ class FileFrames:
     def __len__(self) -> int:
         return len(self._times)
 
-    def __getitem__(self, frames: Tensor) -> Tensor:
-        wanted, order = frames.unique(return_inverse=True)
-        return torch.stack([self._read(int(frame)) for frame in wanted])[order]
+    def __getitem__(self, index: Any) -> Tensor:
+        frames, *rest = index if isinstance(index, tuple) else (index,)
+        wanted, order = torch.arange(len(self))[frames].unique(return_inverse=True)
+        stack = torch.empty(len(wanted), *self.shape[1:], dtype=self.dtype)
+        for number, frame in enumerate(wanted.tolist()):
+            stack[number] = self._read(frame)[self._box.rows, self._box.columns]
+        return stack[order][(*[slice(None)] * order.ndim, *rest)]
+
+    def cropped(self, box: Box) -> "FileFrames":
+        return FileFrames(self._source, self._times, self._stored_size, self._box.part(box), self.dtype)
 
     def _read(self, frame: int) -> Tensor:
         if frame == self._at:
@@ -145,6 +156,12 @@ class Footage:
     @property
     def size(self) -> Size:
         return self.frames.shape[2], self.frames.shape[1]
+
+    def cropped(self, box: Box) -> "Footage":
+        """That part of each frame, without a copy."""
+        if isinstance(self.frames, FileFrames):
+            return Footage(self.frames.cropped(box), self.playback)
+        return Footage(self.frames[:, box.rows, box.columns], self.playback)
 
 
 def _read_audio(source: Source, start: float, seconds: float) -> Audio | None:
@@ -218,5 +235,6 @@ def read_video(
         raise ValueError(f"{_name(source)} has no frames" + (" in the trimmed range." if start or duration else "."))
     rate, starts = _pace(times, rates)
     audio = _read_audio(source, times[0], Playback(rate, starts=starts).start(len(times)))
-    frames = torch.stack(held) if keeping else FileFrames(source, times, size, first.shape)
+    whole = Box.all_of(size_of(first[None]))
+    frames = torch.stack(held) if keeping else FileFrames(source, times, size, whole, first.dtype)
     return Footage(frames, Playback(rate, audio, starts, colour))
