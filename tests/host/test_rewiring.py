@@ -38,7 +38,7 @@ FAIR_REFUSALS = (
     r"was made for another (shot|clip)",
     r"has \d+ (frames|poses) and the \w+( has)? \d+",
     r"The frames for this shot must have shape",
-    r"is in colour, so it is a colour map",
+    r"is in colour, but is neither",
     r"Tracking is lost at frame",
     r"it has no camera",
     r"The warp input has a body or a Source View",

@@ -26,7 +26,7 @@ MAX_MEDIAN_MISS = 7.0  # lossy video of a colour map stays below this, and foota
 OFF_MAP = 24.0  # a colour this far from the map is a blend across an edge, or no part of the map
 MAX_OFF_MAP_FRACTION = 0.08
 MAX_MENDED_FRACTION = 0.3  # of any one frame
-MAX_FITTED_PIXELS = 20_000
+MAX_FITTED_PIXELS = 5000
 CHROMA_WEIGHT = 0.4  # video keeps brightness sharper and more exactly than hue, so brightness counts for more
 STEPS = 2**15 - 2  # values are stored in 15 bits, beside one bit that marks a colour as off the map
 NEIGHBOURS = np.array([(y, x) for r in (1, 2, 4) for y in (-r, 0, r) for x in (-r, 0, r) if y or x])
@@ -44,15 +44,25 @@ def table(name: str) -> np.ndarray:
 
 
 def _misses(colours: np.ndarray, name: str) -> np.ndarray:
-    return KDTree(table(name)).query(colours)[0]
+    """Each colour's distance from the map, or infinity if it is far off."""
+    return KDTree(table(name)).query(colours, distance_upper_bound=2 * OFF_MAP)[0]
+
+
+def _sample(pictures: np.ndarray) -> np.ndarray:
+    colours = pictures.reshape(-1, 3)
+    colours = colours[np.random.default_rng(0).integers(len(colours), size=MAX_FITTED_PIXELS)]
+    return colours[colours.max(1) > BLACK]
+
+
+def fraction_on_map(pictures: np.ndarray, name: str) -> float:
+    """The fraction of the colours in RGB bytes [..., 3], other than black, that belong to that map."""
+    colours = _sample(pictures)
+    return float((_misses(colours, name) < MAX_MEDIAN_MISS).sum() / max(1, len(colours)))
 
 
 def recognise(pictures: np.ndarray) -> str | None:
     """The name of the colour map that these RGB bytes [..., 3] are drawn in, or None if they fit none."""
-    colours = pictures.reshape(-1, 3)
-    colours = colours[np.random.default_rng(0).integers(len(colours), size=MAX_FITTED_PIXELS)]
-    colours = colours[colours.max(1) > BLACK]
-    if not len(colours):
+    if not len(colours := _sample(pictures)):
         return None
     misses = {name: _misses(colours, name) for name in NAMES}
     name = min(NAMES, key=lambda name: misses[name].clip(max=OFF_MAP).mean())

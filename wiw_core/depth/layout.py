@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from ..media.boxes import Box
-from .colour_maps import NAMES, recognise
+from .colour_maps import NAMES, fraction_on_map, recognise
 
 Picture = TypeVar("Picture", np.ndarray, Tensor)
 
@@ -21,6 +21,8 @@ STRONG_TINT, MAX_STRONG_FRACTION = 48, 0.005  # a colour map can be nearly all b
 MIN_GAP_WHITE = 235  # Depth Anything puts a white strip between the colour and the depth
 MIN_SEAM = 3.0  # two panels differ across their seam by this many times as much as across the lines beside it
 SEAM_REACH = 3  # pixels to each side of the seam, which clears the blur of compression
+MAX_CLIP_ON_MAP = 0.3  # with more of the map's colours in it, the other half holds depth too, as in a grid of panels
+EDGE_QUANTILE, MIN_EDGE_GAIN = 0.98, 1.2
 MIN_PANEL_SIDE = 16
 
 
@@ -57,8 +59,10 @@ def _panel_length(pictures: np.ndarray) -> int:
     length = width // 2
     while length > width // 3 and min(lines[:, :, length - 1].mean(), lines[:, :, -length].mean()) > MIN_GAP_WHITE:
         length -= 1
-    if length < MIN_PANEL_SIDE:
+    if length < MIN_PANEL_SIDE or length == width // 3:
         return 0
+    if length < width // 2:
+        return length
     ends = (length - 3 * SEAM_REACH, length - SEAM_REACH, SEAM_REACH - 1 - length, 3 * SEAM_REACH - 1 - length)
     before, across, after = np.abs(np.diff(lines[:, :, ends].astype(np.float32), axis=2)).mean((0, 1, 3))
     return length if across > MIN_SEAM * min(before, after) + 1 else 0
@@ -76,14 +80,22 @@ def _panels(pictures: np.ndarray) -> Iterator[tuple[Box, Box]]:
         yield from ((top, bottom), (bottom, top))
 
 
+def _share_edges(colour: np.ndarray, depth: np.ndarray) -> bool:
+    """Whether the colour changes more than usual where the depth changes most. A grey sky over land does not."""
+    in_colour, in_depth = (
+        np.abs(np.gradient(each.astype(np.float32), axis=(1, 2))).sum((0, -1)) for each in (colour, depth)
+    )
+    return bool(in_colour[in_depth >= np.quantile(in_depth, EDGE_QUANTILE)].mean() > MIN_EDGE_GAIN * in_colour.mean())
+
+
 def find_panels(pictures: np.ndarray) -> Layout | None:
     """The layout of RGB bytes [n, H, W, 3] that show colour beside depth, or None if they do not."""
     for colour, depth in _panels(pictures):
         beside, panel = _thinned(pictures, colour), _thinned(pictures, depth)
         if _tint(panel).mean() < MAX_PANEL_TINT:
-            if _tint(beside).mean() > 2 * MAX_PANEL_TINT and np.ptp(panel) > STRONG_TINT and not recognise(beside):
+            if _tint(beside).mean() > 2 * MAX_PANEL_TINT and _share_edges(beside, panel) and not recognise(beside):
                 return Layout(None, depth, colour)
-        elif (name := recognise(panel)) and not recognise(beside):
+        elif (name := recognise(panel)) and fraction_on_map(beside, name) < MAX_CLIP_ON_MAP:
             return Layout(name, depth, colour)
     return None
 
@@ -109,6 +121,6 @@ def find_layout(read: Callable[[Sequence[int]], Sequence[np.ndarray]], frames: i
     if _tint(whole).mean() < MAX_MEAN_TINT:
         return Layout()
     raise ValueError(
-        f"{name} is in colour, and its colours fit no colour map ({', '.join(NAMES)}). "
-        "If it is depth and not an ordinary picture, export it as grey."
+        f"{name} is in colour, but is neither in a known colour map ({', '.join(NAMES)}) nor one clip beside its "
+        "depth. If it is depth and not an ordinary picture, export it alone, in grey."
     )

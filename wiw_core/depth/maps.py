@@ -1,7 +1,8 @@
 """Turn depth maps from any source into z-depth for a clip."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, get_args
 
 import numpy as np
@@ -12,6 +13,8 @@ from ..checks import require_shape
 from ..grid import Size
 from ..images import as_bytes, pick, same_aspect, size_of, stack_frames, within_area
 from ..media.boxes import Box
+from ..media.video_reader import FileFrames
+from ..progress import SILENT, Progress
 from .colour_maps import Decoder
 from .layout import MAX_MEAN_TINT, Layout, find_layout
 
@@ -62,18 +65,22 @@ def grey(image: Tensor, name: str) -> Tensor:
     return image[..., 1]
 
 
-def from_pictures(images: Tensor) -> DepthMaps:
+def rgb_bytes(images: Tensor | FileFrames, numbers: Iterable[int]) -> list[np.ndarray]:
+    return [as_bytes(images[number, ..., :3].nan_to_num(0, 0, 0)).cpu().numpy() for number in numbers]
+
+
+def from_colour_map(images: Tensor | FileFrames, colour_map: str, layout: Layout, progress: Progress) -> DepthMaps:
+    decode, length = Decoder(colour_map), len(images)
+    maps = (decode(layout.panel(rgb_bytes(images, [number])[0])) for number in progress.track(range(length)))
+    values = stack_frames((compact(torch.from_numpy(each)[None], length)[0] for each in maps), length)
+    return DepthMaps(values, False, "disparity", layout.colour)
+
+
+def from_pictures(images: Tensor, progress: Progress = SILENT) -> DepthMaps:
     """From images [T, H, W, C]. The maps of grey ones are a view of them, unless they are too large to store."""
-
-    def read(numbers: Sequence[int]) -> list[np.ndarray]:
-        return [as_bytes(images[number, ..., :3].nan_to_num(0, 0, 0)).cpu().numpy() for number in numbers]
-
-    layout = find_layout(read, len(images), "The depth") if images.shape[-1] >= 3 else Layout()
+    layout = Layout() if images.shape[-1] < 3 else find_layout(partial(rgb_bytes, images), len(images), "The depth")
     if layout.colour_map:
-        decode, length = Decoder(layout.colour_map), len(images)
-        maps = (torch.from_numpy(decode(layout.panel(read([number])[0]))) for number in range(length))
-        values = stack_frames((compact(each[None], length)[0] for each in maps), length)
-        return DepthMaps(values, False, "disparity", layout.colour)
+        return from_colour_map(images, layout.colour_map, layout, progress)
     if layout.depth:
         images = images[:, layout.depth.rows, layout.depth.columns]
     for image in images:

@@ -108,9 +108,7 @@ def _colours(frame: av.VideoFrame, size: Size) -> Tensor:
 class FileFrames:
     """Frames [T, H, W, 3] that stay in their file, and index like a tensor. Reading in order decodes each once."""
 
-    def __init__(
-        self, source: Source, times: Sequence[float], stored_size: Size, box: Box, dtype: torch.dtype
-    ) -> None:
+    def __init__(self, source: Source, times: Sequence[float], stored_size: Size, box: Box, dtype: torch.dtype) -> None:
         self.shape, self.dtype, self._box = torch.Size((len(times), *box.size[::-1], 3)), dtype, box
         self._source, self._times, self._stored_size = source, times, stored_size
         self._cursor: Iterator[tuple[float, av.VideoFrame, av.VideoStream]] = iter(())
