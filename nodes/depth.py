@@ -7,13 +7,23 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ..wiw_core.depth.files import DEPTH_SUFFIXES, IMAGE_SUFFIXES, read_depth
-from ..wiw_core.depth.maps import DEPTH_KINDS, DepthKind, DepthMaps, fit_mask, from_pictures, require_fit, to_depth
+from ..wiw_core.depth.maps import (
+    DEPTH_KINDS,
+    DepthKind,
+    DepthMaps,
+    fit_mask,
+    from_pictures,
+    require_fit,
+    to_depth,
+    to_geometry,
+)
 from ..wiw_core.depth.stitch import Geometry, stitch, windows_between
 from ..wiw_core.media.video_reader import Footage
 from ..wiw_core.scene.assemble import assemble_scene
 from ..wiw_core.scene.sample import sample_scene
 from ..wiw_core.scene.scene import Scene
-from ..wiw_core.tracking.solve import Tracked, TrackingLostError, require_tracked, track_clip
+from ..wiw_core.tracking.points import Tracked
+from ..wiw_core.tracking.solve import TrackingLostError, require_tracked, track_clip
 from . import host
 from .sockets import CAMERA, CATEGORY, DA3_GEOMETRY, DA3_MODEL, DEPTH, MOGE_GEOMETRY, SCENE
 
@@ -32,7 +42,7 @@ def _fov_input() -> io.Input:
         max=170,
         step=0.5,
         tooltip="The source lens's horizontal field of view. 0 takes the depth model's estimate, "
-        "or what the camera's motion shows, or else 60° across the longer side.",
+        "or else estimates it from the camera's motion and the slant of surfaces.",
     )
 
 
@@ -53,12 +63,11 @@ def _depth_input(optional: bool = False) -> io.Input:
 def _geometry(depth: AnyDepth, kind: DepthKind = "auto", ratio: float = 0) -> Geometry:
     if not isinstance(depth, dict):
         maps = depth if isinstance(depth, DepthMaps) else from_pictures(depth.reshape(*depth.shape[:3], -1))
-        values = to_depth(maps, kind, ratio or None)
-        return Geometry(values, owns_depth=values is not maps.values)
+        return to_geometry(maps, kind, ratio or None)
     geometry = host.read_geometry(depth)
     if ratio:  # the model's poses belong to its own depth
         values = to_depth(DepthMaps(geometry.depth, True, "distance"), "distance", ratio, geometry.owns_depth)
-        return Geometry(values, None, geometry.intrinsics, owns_depth=True)
+        return Geometry(values, None, geometry.intrinsics, owns_depth=True, origin="estimated")
     return geometry
 
 
@@ -68,11 +77,12 @@ def _tracked(footage: Footage, mask: Tensor | None, geometry: Geometry | None = 
     return track_clip(footage.frames, mask, host.Progress())
 
 
-def _named_breaks(scene: Scene, node: str) -> Scene:
+def _reported(scene: Scene, node: str) -> Scene:
+    lines = list(scene.notes)
     if scene.breaks:
-        host.Progress(node).say(
-            f"{TrackingLostError(scene.breaks[0])} Until then, moves can only ride on the source camera."
-        )
+        lines.append(f"{TrackingLostError(scene.breaks[0])} Until then, moves can only ride on the source camera.")
+    if lines:
+        host.Progress(node).say("\n".join(lines))
     return scene
 
 
@@ -151,7 +161,7 @@ class EstimateDepth(io.ComfyNode):
             return host.estimate_geometry(da3_model, footage, frames, resolution, progress)
 
         scene = assemble_scene(footage, stitch(estimate, spans), fov_x_degrees or None, mask, clip)
-        return io.NodeOutput(_named_breaks(scene, cls.hidden.unique_id))
+        return io.NodeOutput(_reported(scene, cls.hidden.unique_id))
 
 
 class LoadDepth(io.ComfyNode):
@@ -219,7 +229,8 @@ class SceneFromDepth(io.ComfyNode):
                     max=10000,
                     step=0.5,
                     tooltip="The farthest distance over the nearest. It sets the parallax: about 3 "
-                    "for a table top, 50 for a street. 0 keeps measured distance as it is, and uses 10 for the rest.",
+                    "for a table top, 50 for a street. 0 keeps measured distance as it is, "
+                    "estimates it for disparity, and uses 10 for the rest.",
                 ),
                 _mask_input(),
             ],
@@ -240,7 +251,7 @@ class SceneFromDepth(io.ComfyNode):
         geometry, footage = _geometry(depth, depth_kind, depth_ratio), host.to_footage(video)
         mask = fit_mask(subject_mask, len(footage.frames), footage.size)
         scene = assemble_scene(footage, geometry, fov_x_degrees or None, mask, _tracked(footage, mask, geometry))
-        return io.NodeOutput(_named_breaks(scene, cls.hidden.unique_id))
+        return io.NodeOutput(_reported(scene, cls.hidden.unique_id))
 
 
 class SolveCamera(io.ComfyNode):
@@ -254,6 +265,7 @@ class SolveCamera(io.ComfyNode):
             "which is enough to stabilise; with depth, its whole path.",
             search_aliases=["camera track", "matchmove", "odometry"],
             inputs=[_video_input(), _fov_input(), _depth_input(optional=True), _mask_input()],
+            hidden=[io.Hidden.unique_id],
             outputs=[_scene_output(), CAMERA.Output(display_name="camera", tooltip="The source camera.")],
         )
 
@@ -266,4 +278,4 @@ class SolveCamera(io.ComfyNode):
         mask = fit_mask(subject_mask, len(footage.frames), footage.size)
         scene = assemble_scene(footage, geometry, fov_x_degrees or None, mask, _tracked(footage, mask, geometry))
         require_tracked(scene.breaks)
-        return io.NodeOutput(scene, scene.camera)
+        return io.NodeOutput(_reported(scene, cls.hidden.unique_id), scene.camera)

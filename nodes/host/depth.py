@@ -46,7 +46,7 @@ def read_geometry(geometry: dict[str, Any]) -> Geometry:
     if "depth" not in geometry:
         raise ValueError("This geometry has no depth. A panorama cannot be used.")
     depth = from_network(geometry["depth"], geometry.get("sky"), SKY_PROBABILITY)
-    return Geometry(depth, *_read_cameras(geometry), owns_depth=depth is not geometry["depth"])
+    return Geometry(depth, *_read_cameras(geometry), owns_depth=depth is not geometry["depth"], origin="estimated")
 
 
 def estimate_geometry(
@@ -62,4 +62,4 @@ def estimate_geometry(
     with sliced(model.model.diffusion_model, progress, WINDOW_STEPS / (1 if with_poses else len(shown))):
         found = read_geometry(node.execute(model, torch.cat(images), resolution, "upper_bound_resize", mode)[0])
     c2w, intrinsics = (part if part is None else part[: len(frames)] for part in (found.c2w, found.intrinsics))
-    return Geometry(found.depth[: len(frames)], c2w, intrinsics)
+    return Geometry(found.depth[: len(frames)], c2w, intrinsics, origin="estimated")

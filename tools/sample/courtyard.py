@@ -29,7 +29,7 @@ def _noise(points: Tensor, octaves: int = 3) -> Tensor:
     return (weights @ values[0, 0, 0] / weights.sum())[:, None]
 
 
-def _mottled(dark: Point, light: Point, grain: float) -> Paint:
+def mottled(dark: Point, light: Point, grain: float) -> Paint:
     return lambda p: torch.tensor(dark).lerp(torch.tensor(light), (2 * _noise(p * grain) - 0.5).clamp(0, 1))
 
 
@@ -59,14 +59,14 @@ _TILES = _masonry(
     (0.52, 0.47, 0.42),
 )
 _BRICKS = _masonry(_courses, [(0.86, 0.56, 0.4), (0.92, 0.68, 0.48), (0.78, 0.47, 0.35)], (0.84, 0.78, 0.68))
-_STONE = _mottled((0.74, 0.72, 0.68), (0.98, 0.96, 0.9), 6)
-_LEAVES = _mottled((0.08, 0.26, 0.1), (0.5, 0.72, 0.24), 9)
-_BLOSSOM = _mottled((0.6, 0.2, 0.38), (1.0, 0.78, 0.84), 8)
-_WOOD = _mottled((0.3, 0.18, 0.1), (0.56, 0.38, 0.22), 12)
+_STONE = mottled((0.74, 0.72, 0.68), (0.98, 0.96, 0.9), 6)
+_LEAVES = mottled((0.08, 0.26, 0.1), (0.5, 0.72, 0.24), 9)
+_BLOSSOM = mottled((0.6, 0.2, 0.38), (1.0, 0.78, 0.84), 8)
+_WOOD = mottled((0.3, 0.18, 0.1), (0.56, 0.38, 0.22), 12)
 _GLAZE = _masonry(
     lambda p: _courses(p * 2), [(0.16, 0.42, 0.68), (0.3, 0.62, 0.74), (0.9, 0.92, 0.9)], (0.85, 0.85, 0.8)
 )
-_IRON = _mottled((0.08, 0.1, 0.12), (0.2, 0.24, 0.27), 10)
+_IRON = mottled((0.08, 0.1, 0.12), (0.2, 0.24, 0.27), 10)
 
 
 def scenery() -> list[Shape]:
@@ -84,7 +84,7 @@ def scenery() -> list[Shape]:
         Box((2.0, -0.45, 5.0), (2.9, 0, 5.9), _STONE),
         sphere((2.45, -0.85, 5.45), 0.52, _LEAVES),
         Capsule((1.2, 0, 7.2), (1.2, -2.5, 7.2), 0.04, _IRON),
-        sphere((1.2, -2.62, 7.2), 0.17, _mottled((1, 0.9, 0.6), (1, 1, 0.85), 4)),
+        sphere((1.2, -2.62, 7.2), 0.17, mottled((1, 0.9, 0.6), (1, 1, 0.85), 4)),
         sphere((-1.5, -0.22, 3.3), 0.22, _striped((0.9, 0.25, 0.2), (0.98, 0.95, 0.88), 42)),
     ]
     shapes += [sphere((x, -0.45, 9.2), 0.7, _LEAVES) for x in (-5.6, -0.9, 4.2, 6.3)]
@@ -97,8 +97,8 @@ def robot(seconds: float, dancing: bool = False) -> list[Shape]:
     beat = math.pi * STEPS_PER_SECOND * seconds
     hop = 0.2 * math.sin(beat / 2) ** 2 * dancing
     x, z, lift = -0.75 + 0.5 * seconds * (not dancing), 4.3, 0.025 * math.cos(2 * beat)
-    shell, dark = _mottled((0.9, 0.88, 0.82), (1, 1, 0.96), 8), _mottled((0.05, 0.07, 0.1), (0.1, 0.13, 0.18), 8)
-    limb, orange = _striped((0.2, 0.25, 0.3), (0.6, 0.66, 0.7), 70), _mottled((0.95, 0.45, 0.1), (1, 0.65, 0.2), 10)
+    shell, dark = mottled((0.9, 0.88, 0.82), (1, 1, 0.96), 8), mottled((0.05, 0.07, 0.1), (0.1, 0.13, 0.18), 8)
+    limb, orange = _striped((0.2, 0.25, 0.3), (0.6, 0.66, 0.7), 70), mottled((0.95, 0.45, 0.1), (1, 0.65, 0.2), 10)
 
     def at(right: float, height: float, back: float = 0.0) -> Point:
         return x + right, -height - lift - hop, z + back

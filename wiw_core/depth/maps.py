@@ -17,6 +17,7 @@ from ..media.video_reader import FileFrames
 from ..progress import SILENT, Progress
 from .colour_maps import Decoder
 from .layout import MAX_MEAN_TINT, Layout, find_layout
+from .stitch import Geometry
 
 DepthKind = Literal["auto", "distance", "disparity", "distance, near is white"]
 DEPTH_KINDS: tuple[DepthKind, ...] = get_args(DepthKind)
@@ -109,7 +110,7 @@ def from_network(depth: Tensor, sky: Tensor | None, threshold: float) -> Tensor:
     return stack_frames(map(stored, range(len(depth))), len(depth))
 
 
-def _extremes(values: Tensor, positive: bool) -> tuple[float, float]:
+def extremes(values: Tensor, positive: bool) -> tuple[float, float]:
     """The clip's lowest and highest finite value, leaving out stray pixels."""
     probe = _picked(values, within_area(size_of(values), RANGE_SAMPLES / len(values))).float().flatten()
     probe = probe[probe.isfinite() & ((probe > 0) | (not positive))]
@@ -161,9 +162,19 @@ def to_depth(
     return depth
 
 
+def to_geometry(maps: DepthMaps, kind: DepthKind = "auto", depth_ratio: float | None = None) -> Geometry:
+    """Disparity with no `depth_ratio` is marked as relative, so that making a scene of it estimates the ratio."""
+    depth, held = to_depth(maps, kind, depth_ratio), maps.usual_kind if kind == "auto" else kind
+    owns_depth = depth is not maps.values
+    if held == "disparity" and depth_ratio is None:
+        return Geometry(depth, owns_depth=owns_depth, origin="relative")
+    is_exact = maps.measured and held == "distance"
+    return Geometry(depth, owns_depth=owns_depth, origin="measured" if is_exact else "estimated")
+
+
 def _converted(maps: DepthMaps, held: DepthKind, depth_ratio: float | None, in_place: bool) -> Tensor:
     values, in_units = maps.values, maps.measured and held == "distance"
-    low, high = _extremes(values, positive=in_units)
+    low, high = extremes(values, positive=in_units)
     keeps_units, far = in_units and depth_ratio is None, depth_ratio or DEFAULT_DEPTH_RATIO
     is_storable = values.dtype == torch.float32 and values.is_contiguous()
     if keeps_units and is_storable and values.min() >= 0:  # the minimum is NaN if any value is

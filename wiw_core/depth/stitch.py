@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -22,6 +23,8 @@ class Geometry:
     c2w: Tensor | None = None  # [n, 4, 4]
     intrinsics: Tensor | None = None  # [n, 4], as fractions of the frame's width and height
     owns_depth: bool = False  # nothing else holds `depth`, so making a scene of it may overwrite it
+    # Measured depth is exact. Estimated depth is a network's. Relative depth has lost its offset as well.
+    origin: Literal["measured", "estimated", "relative"] = "measured"
 
 
 def windows(frames: int, length: int, overlap: int) -> list[range]:
@@ -83,9 +86,8 @@ def stitch(estimate: Callable[[range], Geometry], spans: list[range]) -> Geometr
             intrinsics[new] = part.intrinsics[shared:]
         done = span.stop
     c2w_found, intrinsics_found = part.c2w is not None, part.intrinsics is not None
-    return Geometry(
-        depth, between(c2w[0], c2w) if c2w_found else None, intrinsics if intrinsics_found else None, owns_depth=True
-    )
+    poses_found = between(c2w[0], c2w) if c2w_found else None
+    return Geometry(depth, poses_found, intrinsics if intrinsics_found else None, owns_depth=True, origin=part.origin)
 
 
 def steady_intrinsics(intrinsics: Tensor) -> Tensor:

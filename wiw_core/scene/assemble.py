@@ -1,5 +1,7 @@
 """Put footage and its geometry together as a Scene, solving whatever the geometry lacks."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -8,8 +10,28 @@ from ..camera.poses import between
 from ..depth.maps import require_fit
 from ..depth.stitch import Geometry, steady_intrinsics
 from ..media.video_reader import Footage
-from ..tracking.solve import Tracked, is_still, solve, track_clip
+from ..tracking.points import Tracked
+from ..tracking.shape import estimate_shape
+from ..tracking.solve import is_still, solve, track_clip
 from .scene import Scene
+
+NETWORK_DEPTH_ERROR = 0.02  # of inverse depth, as a fraction of the clip's nearest
+
+
+def _given_intrinsics(footage: Footage, geometry: Geometry | None, fov_x_degrees: float | None) -> Tensor | None:
+    if fov_x_degrees:
+        return centred_intrinsics(footage.size, fov_x_degrees).expand(len(footage.frames), 4)
+    if geometry and geometry.intrinsics is not None:
+        return steady_intrinsics(geometry.intrinsics) * torch.tensor(footage.size * 2)
+    return None
+
+
+def _estimates(camera: Camera, lens_was_given: bool, depth_ratio: float | None) -> tuple[str, ...]:
+    """In the units of the widgets that override them."""
+    fov = math.degrees(2 * math.atan(camera.size[0] / 2 / float(camera.intrinsics[:, 0].median())))
+    found = [] if lens_was_given else [f"a field of view of {fov:.0f}°"]
+    found += [f"a depth ratio of {depth_ratio:.3g}"] if depth_ratio else []
+    return (f"Estimated {' and '.join(found)}.",) if found else ()
 
 
 def assemble_scene(
@@ -24,26 +46,35 @@ def assemble_scene(
     With no geometry everything is infinitely far, which is right for a camera that only turns.
     `clip` is the footage's `track_clip`, if that is at hand.
     """
-    frames, size, intrinsics = len(footage.frames), footage.size, None
+    frames, size = len(footage.frames), footage.size
     if geometry:
         require_fit("The depth", geometry.depth, frames, size)
     clip = clip or track_clip(footage.frames, mask)
-    if fov_x_degrees:
-        intrinsics = centred_intrinsics(size, fov_x_degrees).expand(frames, 4)
-    elif geometry and geometry.intrinsics is not None:
-        intrinsics = steady_intrinsics(geometry.intrinsics) * torch.tensor(size * 2)
+    origin = geometry.origin if geometry else "measured"
+    depth, owns_depth = (geometry.depth, geometry.owns_depth) if geometry else (None, False)
+    error = None if origin == "measured" else torch.full((frames, 1, 1), NETWORK_DEPTH_ERROR)
 
-    if geometry and geometry.c2w is not None and intrinsics is not None:
-        # A network's poses jitter even on a tripod, and the model would take that for a move.
-        if is_still(clip.tracks):
-            camera = still_camera(frames, intrinsics, size)
-        else:
-            camera = Camera(between(geometry.c2w[0], geometry.c2w), intrinsics, size)
-        return Scene(footage.frames, geometry.depth, camera, footage.playback, mask, clip.cuts)
+    intrinsics, depth_ratio = _given_intrinsics(footage, geometry, fov_x_degrees), None
+    poses = geometry.c2w if geometry and intrinsics is not None else None
+    if intrinsics is None or origin == "relative":
+        focal = None if intrinsics is None else float(intrinsics[:, 0].median()) / max(size)
+        shape = estimate_shape(footage.frames, depth, clip, focal, offset_is_lost=origin == "relative")
+        intrinsics = shape.intrinsics(size) if intrinsics is None else intrinsics
+        if depth is not None and (depth_ratio := shape.depth_ratio):
+            depth, owns_depth = depth if owns_depth else depth.clone(), True
+            shape.apply_(depth)
 
-    solution = solve(footage.frames, geometry.depth if geometry else None, intrinsics, clip)
-    depth = geometry.depth if geometry else torch.full((frames, 1, 1), torch.inf)
-    if (solution.depth_scales != 1).any():
-        scales = solution.depth_scales[:, None, None]
-        depth = depth.mul_(scales) if geometry and geometry.owns_depth else depth * scales
-    return Scene(footage.frames, depth, solution.camera, footage.playback, mask, solution.breaks)
+    if poses is None:
+        solution = solve(footage.frames, depth, intrinsics, clip)
+        camera, breaks = solution.camera, solution.breaks
+        if depth is not None and (solution.depth_scales != 1).any():
+            scales = solution.depth_scales[:, None, None]
+            depth = depth.mul_(scales) if owns_depth else depth * scales
+    elif is_still(clip.tracks):  # a network's poses jitter even on a tripod, and the model would take that for a move
+        camera, breaks = still_camera(frames, intrinsics, size), clip.cuts
+    else:
+        camera, breaks = Camera(between(poses[0], poses), intrinsics, size), clip.cuts
+
+    depth = torch.full((frames, 1, 1), torch.inf) if depth is None else depth
+    notes = _estimates(camera, bool(fov_x_degrees), depth_ratio)
+    return Scene(footage.frames, depth, camera, footage.playback, mask, breaks, depth_error=error, notes=notes)

@@ -29,9 +29,11 @@ def extend_scene(scene: Scene, frames: int) -> Scene:
     camera = Camera(_held(scene.camera.c2w, frames), _held(scene.camera.intrinsics, frames), scene.size)
     depth = _held(compact(scene.depth, frames if len(scene) > 1 else 1), frames)
     mask = None if scene.mask is None else _held(scene.mask, frames)
+    error = None if scene.depth_error is None else _held(scene.depth_error, frames)
     unfilmed = scene.unfilmed + frames - len(scene)
+    held = HeldFrames(scene.frames, frames)
     return dataclasses.replace(
-        scene, frames=HeldFrames(scene.frames, frames), depth=depth, camera=camera, mask=mask, unfilmed=unfilmed
+        scene, frames=held, depth=depth, camera=camera, mask=mask, unfilmed=unfilmed, depth_error=error
     )
 
 

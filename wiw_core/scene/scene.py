@@ -30,6 +30,9 @@ class Scene:
     breaks: tuple[int, ...] = ()  # frames at which the camera's track starts afresh, as after a cut
     withheld: Withheld = NOTHING_WITHHELD  # where an edit has painted over the frames
     unfilmed: int = 0  # frames at the end that were added to go on past the clip
+    # [T, h, w], at any resolution: the likely error of inverse depth, as a fraction of the clip's nearest.
+    depth_error: Tensor | None = None  # None for measured depth
+    notes: tuple[str, ...] = ()  # what had to be estimated to make it, in words for the artist
 
     def __post_init__(self) -> None:
         require_shape("A scene's frames", self.frames.shape, ("T", "H", "W", 3))

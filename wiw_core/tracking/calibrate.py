@@ -1,6 +1,7 @@
-"""Estimate a clip's rolling shutter, its focal length and how far to trust its depth, from its point tracks."""
+"""Estimate a clip's rolling shutter, and how far to trust its depth, from its point tracks."""
 
 import dataclasses
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,6 @@ from .odometry import Frame
 from .points import MIN_POINTS, Sightings
 
 READOUTS = (0.0, 0.4, 0.8)  # the fraction of a frame's time that the shutter takes from top to bottom
-ZOOMS = (1.0, 0.45, 0.56, 0.68, 0.82, 1.2, 1.45, 1.8, 2.3)  # multiples of the default focal length
 # The first value above is kept unless another costs under this fraction of it, less the margin. Without the margin,
 # noise would choose in a clip that every value explains well.
 CLEARLY_BETTER, COST_MARGIN = 0.88, 0.01
@@ -29,14 +29,12 @@ class Tracks:
     intrinsics: np.ndarray  # [T, 4]
     height: int
 
-    def frame(self, number: int, readout: float, zoom: float) -> Frame:
+    def frame(self, number: int, readout: float) -> Frame:
         """That frame's sightings on the plane z = 1, as if every row had been exposed at the same moment."""
         ids, uv = self.sightings[number]
         if readout:
             uv = uv - readout * (uv[:, 1:] / self.height - 0.5) * self._speed(number)
-        return Frame(
-            ids, (uv - self.intrinsics[number, 2:]) / (self.intrinsics[number, :2] * zoom), self.inverse_depth[number]
-        )
+        return Frame(ids, (uv - self.intrinsics[number, 2:]) / self.intrinsics[number, :2], self.inverse_depth[number])
 
     def _speed(self, number: int) -> np.ndarray:
         """The picture's motion at each point, in pixels a frame: an affine fit to the steps before and after."""
@@ -55,21 +53,22 @@ class Tracks:
                     fits.append(fit)
         return design @ np.mean(fits, axis=0) if fits else np.zeros_like(uv)
 
-    def pairs(self) -> list[tuple[int, int]]:
-        """Frames spread over the clip, each with the latest one that still shares a third of its points."""
-        found = []
-        for first in np.unique(np.linspace(0, max(0, len(self.sightings) - 4), PAIRS).astype(int)).tolist():
-            ids = self.sightings[first].ids
-            later = range(first + 1, min(first + MAX_GAP + 1, len(self.sightings)))
-            enough = max(2 * MIN_POINTS, len(ids) / 3)
-            found += [(first, n) for n in later if np.isin(ids, self.sightings[n].ids).sum() >= enough][-1:]
-        return found
+
+def frame_pairs(sightings: list[Sightings], count: int, max_gap: int) -> list[tuple[int, int]]:
+    """Up to `count` frames spread over the clip, each with the latest one that still shares a third of its points."""
+    found = []
+    for first in np.unique(np.linspace(0, 0.8 * (len(sightings) - 1), count).astype(int)).tolist():
+        ids = sightings[first].ids
+        enough = max(2 * MIN_POINTS, len(ids) / 3)
+        later = range(min(first + max_gap, len(sightings) - 1), first, -1)
+        shared = (n for n in later if np.isin(ids, sightings[n].ids, assume_unique=True).sum() >= enough)
+        found += [(first, n) for n in itertools.islice(shared, 1)]
+    return found
 
 
 @dataclass(frozen=True)
 class Calibration:
     readout: float = 0.0
-    zoom: float = 1.0
     depth_weight: float = 25.0  # an error of 1 in log depth costs as much as this many pixels
 
 
@@ -77,7 +76,7 @@ def _pair_errors(tracks: Tracks, pairs: list[tuple[int, int]], guess: Calibratio
     """Errors [M, 3] left by the best rigid move between the frames of each pair."""
     parts = []
     for number, pair in enumerate(pairs):
-        first, second = (tracks.frame(each, guess.readout, guess.zoom) for each in pair)
+        first, second = (tracks.frame(each, guess.readout) for each in pair)
         _, here, there = np.intersect1d(first.ids, second.ids, assume_unique=True, return_indices=True)
         kept = np.flatnonzero(~np.isnan(first.inverse_depth[here]))[:: 1 + len(here) // POINTS_PER_PAIR]
         here, there = here[kept], there[kept]
@@ -99,7 +98,7 @@ def _pair_errors(tracks: Tracks, pairs: list[tuple[int, int]], guess: Calibratio
         np.arange(len(frame)),
         later_uv,
         later_inverse_depth,
-        tracks.intrinsics[0, 0] * guess.zoom,
+        tracks.intrinsics[0, 0],
         guess.depth_weight,
     )
     for scale in ROBUST_SCALES:
@@ -107,16 +106,14 @@ def _pair_errors(tracks: Tracks, pairs: list[tuple[int, int]], guess: Calibratio
     return residuals(path, points, seen)[0]
 
 
-def calibrate(tracks: Tracks, focal_is_known: bool) -> Calibration:
-    best, pairs = Calibration(), tracks.pairs()
+def calibrate(tracks: Tracks) -> Calibration:
+    pairs = frame_pairs(tracks.sightings, PAIRS, MAX_GAP)
     if not pairs or sum(int((~np.isnan(tracks.inverse_depth[first])).sum()) for first, _ in pairs) < 4 * MIN_POINTS:
-        return best
-    for name, values in (("readout", READOUTS), ("zoom", ZOOMS[: 1 if focal_is_known else None])):
-        guesses = [dataclasses.replace(best, **{name: value}) for value in values]
-        errors = [_pair_errors(tracks, pairs, guess) for guess in guesses]
-        costs = np.array([np.log1p(np.square(each[:, :2]).sum(1)).mean() for each in errors])
-        choice = int(costs.argmin()) if costs.min() < CLEARLY_BETTER * costs[0] - COST_MARGIN else 0
-        best, left = guesses[choice], errors[choice]
+        return Calibration()
+    errors = [_pair_errors(tracks, pairs, Calibration(readout)) for readout in READOUTS]
+    costs = np.array([np.log1p(np.square(each[:, :2]).sum(1)).mean() for each in errors])
+    choice = int(costs.argmin()) if costs.min() < CLEARLY_BETTER * costs[0] - COST_MARGIN else 0
+    best, left = Calibration(READOUTS[choice]), errors[choice]
     if not len(depth_errors := np.abs(left[left[:, 2] != 0, 2])):
         return best
     # Weigh depth and picture by how well each fits: a sensor's depth counts for far more than a network's.

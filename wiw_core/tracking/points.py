@@ -6,6 +6,10 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+import torch
+from torch import Tensor
+
+from ..grid import Size
 
 CELLS = 14  # across the longer side. Each gets its own corners, so that a busy subject cannot outvote the rest
 PER_CELL = 4  # corners
@@ -18,6 +22,7 @@ HOMOGRAPHY_PIXELS = 12.0  # RANSAC's tolerance, which is loose because parallax 
 CORNER_QUALITY = 0.003  # as a fraction of the strongest corner; it is low so that dull regions get corners too
 BORDER = 6  # pixels at the frame's edge in which no corner is started, since it would soon leave
 REPLENISH_BELOW = 0.92  # the search for corners is slow, so it waits until only this fraction of the points is left
+EDGE_STEP = 0.1  # a larger relative change of inverse depth round a point is the edge of an object
 FLOW = {"winSize": (17, 17), "maxLevel": 3, "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 0.01)}
 
 
@@ -26,6 +31,25 @@ class Sightings(NamedTuple):
 
     ids: np.ndarray  # [P], ascending
     uv: np.ndarray  # [P, 2], with pixel centres at +0.5
+
+
+class Tracked(NamedTuple):
+    tracks: list[Sightings]
+    size: Size  # at which they were tracked
+    cuts: tuple[int, ...]  # frames that share no points with the one before, and look unlike it too
+
+
+def inverse_depth_at(depth: Tensor, uv: np.ndarray, size: Size) -> np.ndarray:
+    """Inverse depth at `uv` in a frame of `size`. It is NaN near an edge, where a corner belongs to neither side."""
+    height, width = depth.shape
+    x, y = torch.from_numpy(uv * (width / size[0], height / size[1])).long().T
+    offsets = torch.tensor([-1, 0, 1]) * max(1, round(2 * width / size[0]))
+    rows, columns = (y[:, None] + offsets).clamp(0, height - 1), (x[:, None] + offsets).clamp(0, width - 1)
+    around = depth.cpu()[rows[:, :, None], columns[:, None]].flatten(1).double()
+    around = around.reciprocal().where(around > 0, torch.nan)
+    middle = around.nanmedian(1).values
+    smooth = (around - middle[:, None]).abs().nan_to_num(0).amax(1) <= EDGE_STEP * middle
+    return around[:, 4].where(~around[:, 4].isnan(), middle).where(smooth, torch.nan).numpy()
 
 
 def follow(before: np.ndarray, after: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -3,30 +3,28 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..camera.camera import Camera, centred_intrinsics, still_camera
+from ..camera.camera import Camera, still_camera
 from ..camera.poses import pose
 from ..checks import require_shape
-from ..grid import Size
 from ..images import dilate, pick, within_area
 from ..media.flow import grey
 from ..media.frames import Frames
 from ..progress import SILENT, Progress
 from .calibrate import Tracks, calibrate
 from .odometry import STILL_QUANTILE, Odometry
-from .points import MIN_POINTS, Sightings, track
+from .points import MIN_POINTS, Sightings, Tracked, inverse_depth_at, track
+from .shape import estimate_shape
 
 TRACKING_PIXELS = 640 * 480
 STILL_PIXELS = 1.0  # at the tracking size: a camera that never moves the picture this far is on a tripod
 CUT_LEVELS = 16  # a cut changes the picture by this many grey levels of 255 on average, and a blank wall does not
 MIN_FLICKER = 0.004  # depth whose scale changes by less than this from frame to frame is steady already
-EDGE_STEP = 0.1  # a larger relative change of inverse depth round a point is the edge of an object
 NEAR_QUANTILE = 0.9  # of the points' inverse depths: the near ones, whose parallax shows whether the camera travels
 MASK_MARGIN = 4  # pixels round the subject in which nothing is tracked, since corners on its outline move with it
 
@@ -52,19 +50,6 @@ class Solution:
     breaks: tuple[int, ...]  # frames at which tracking was lost
 
 
-def _inverse_depth_at(depth: Tensor, uv: np.ndarray, size: Size) -> np.ndarray:
-    """Inverse depth at `uv` in a frame of `size`. It is NaN near an edge, where a corner belongs to neither side."""
-    height, width = depth.shape
-    x, y = torch.from_numpy(uv * (width / size[0], height / size[1])).long().T
-    offsets = torch.tensor([-1, 0, 1]) * max(1, round(2 * width / size[0]))
-    rows, columns = (y[:, None] + offsets).clamp(0, height - 1), (x[:, None] + offsets).clamp(0, width - 1)
-    around = depth.cpu()[rows[:, :, None], columns[:, None]].flatten(1).double()
-    around = around.reciprocal().where(around > 0, torch.nan)
-    middle = around.nanmedian(1).values
-    smooth = (around - middle[:, None]).abs().nan_to_num(0).amax(1) <= EDGE_STEP * middle
-    return around[:, 4].where(~around[:, 4].isnan(), middle).where(smooth, torch.nan).numpy()
-
-
 def is_still(tracks: list[Sightings]) -> bool:
     """Whether the camera is on a tripod: in every frame, many of the older points are where they were first seen."""
     first: dict[int, tuple[np.ndarray, int]] = {}
@@ -77,12 +62,6 @@ def is_still(tracks: list[Sightings]) -> bool:
         if np.quantile(drift, STILL_QUANTILE) > STILL_PIXELS:
             return False
     return True
-
-
-class Tracked(NamedTuple):
-    tracks: list[Sightings]
-    size: Size  # at which they were tracked
-    cuts: tuple[int, ...]  # frames that share no points with the one before, and look unlike it too
 
 
 def track_clip(frames: Frames, mask: Tensor | None, progress: Progress = SILENT) -> Tracked:
@@ -121,18 +100,18 @@ def solve(
     count, full = len(frames), (frames.shape[2], frames.shape[1])
     if depth is not None:
         require_shape("The depth", depth.shape, (count, "H", "W"))
-    given = centred_intrinsics(full) if intrinsics is None else torch.as_tensor(intrinsics)
-    camera = still_camera(count, given, full)
-    tracks, size, _ = clip or track_clip(frames, None)
+    clip = clip or track_clip(frames, None)
+    given = estimate_shape(frames, depth, clip).intrinsics(full) if intrinsics is None else torch.as_tensor(intrinsics)
+    camera, (tracks, size, _) = still_camera(count, given, full), clip
     at_size = camera.resized(size).intrinsics.double().numpy()
     inverse_depth = [
-        np.zeros(len(each.ids)) if depth is None else _inverse_depth_at(depth[number], each.uv, size)
+        np.zeros(len(each.ids)) if depth is None else inverse_depth_at(depth[number], each.uv, size)
         for number, each in enumerate(tracks)
     ]
     tracked = Tracks(tracks, inverse_depth, at_size, size[1])
-    found = calibrate(tracked, focal_is_known=intrinsics is not None)
-    on_plane = [tracked.frame(number, found.readout, found.zoom) for number in range(count)]
-    odometry = Odometry(on_plane, float(at_size[0, 0]) * found.zoom, found.depth_weight)
+    found = calibrate(tracked)
+    on_plane = [tracked.frame(number, found.readout) for number in range(count)]
+    odometry = Odometry(on_plane, float(at_size[0, 0]), found.depth_weight)
     odometry.solve()
     path = odometry.path
     # Keep the depth's own unit on average, and leave steady depth as it is.
@@ -148,7 +127,7 @@ def solve(
     travels = np.linalg.norm(path.position - path.position.mean(0), axis=1).max() * near * at_size[0, 0] > STILL_PIXELS
     c2w = pose(torch.from_numpy(path.rotation), torch.from_numpy(path.position * np.exp(-mean) * travels))
     return Solution(
-        Camera(c2w, camera.intrinsics * torch.tensor([found.zoom, found.zoom, 1, 1]), full),
+        Camera(c2w, camera.intrinsics, full),
         torch.from_numpy(scales).float(),
         tuple(odometry.breaks),
     )
