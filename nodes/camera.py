@@ -11,6 +11,7 @@ from ..wiw_core import Camera, Scene
 from ..wiw_core.camera.moves import EASINGS, ON_THE_SPOT, Timing, move_camera
 from ..wiw_core.camera.smoothing import SMOOTH_SECONDS, lock_off, smooth_camera
 from ..wiw_core.depth.maps import fit_mask
+from ..wiw_core.scene.bars import without_bars
 from ..wiw_core.scene.subject import find_subject
 from ..wiw_core.tracking.solve import require_tracked
 from .sockets import CAMERA, CATEGORY, scene_input
@@ -105,6 +106,8 @@ class CameraMove(io.ComfyNode):
         camera: Camera | None = None,
         pivot_mask: Tensor | None = None,
     ) -> io.NodeOutput:
+        if pivot_mask is not None:
+            pivot_mask = without_bars(pivot_mask.reshape(-1, *pivot_mask.shape[-2:]), scene)
         if (mask := fit_mask(pivot_mask, len(scene), scene.size)) is not None:
             scene = dataclasses.replace(scene, mask=mask)
         camera = camera or scene.camera

@@ -12,6 +12,7 @@ from ..wiw_core.camera.formats.export import FORMATS, save_camera
 from ..wiw_core.camera.formats.solvers import from_viewer
 from ..wiw_core.camera.formats.text import ROTATION_ORDERS
 from ..wiw_core.camera.poses import pose
+from ..wiw_core.scene.bars import lens_with_bars
 from ..wiw_core.scene.conform import LENGTHS, ORIGINS, Length, Origin, as_source, as_target
 from ..wiw_core.scene.shot import Shot
 from . import host
@@ -154,5 +155,6 @@ class SaveCamera(io.ComfyNode):
         cls, shot: Shot, filename_prefix: str, format: str, rotation_order: str, first_frame: int
     ) -> io.NodeOutput:
         rate = float(shot.scene.playback.frame_rate)
-        saved = save_camera(shot.camera, host.output_stem(filename_prefix), format, rate, first_frame, rotation_order)
+        camera = lens_with_bars(shot.camera, shot.scene)
+        saved = save_camera(camera, host.output_stem(filename_prefix), format, rate, first_frame, rotation_order)
         return io.NodeOutput(ui=ui.PreviewText(f"Saved {saved.name}"))

@@ -1,29 +1,17 @@
 """Nodes that make a Scene."""
 
-import dataclasses
 from typing import Any
 
 from comfy_api.latest import io
 from torch import Tensor
 
 from ..wiw_core.depth.files import DEPTH_SUFFIXES, IMAGE_SUFFIXES, read_depth
-from ..wiw_core.depth.maps import (
-    DEPTH_KINDS,
-    DepthKind,
-    DepthMaps,
-    fit_mask,
-    from_pictures,
-    require_fit,
-    to_depth,
-    to_geometry,
-)
+from ..wiw_core.depth.maps import DEPTH_KINDS, DepthKind, DepthMaps, from_pictures
 from ..wiw_core.depth.stitch import Geometry, stitch, windows_between
 from ..wiw_core.media.video_reader import Footage
-from ..wiw_core.scene.assemble import assemble_scene
+from ..wiw_core.scene.load import Source, estimated_scene, scene_from_depth, solved_scene
 from ..wiw_core.scene.sample import sample_scene
 from ..wiw_core.scene.scene import Scene
-from ..wiw_core.tracking.points import Tracked
-from ..wiw_core.tracking.solve import TrackingLostError, require_tracked, track_clip
 from . import host
 from .sockets import CAMERA, CATEGORY, DA3_GEOMETRY, DA3_MODEL, DEPTH, MOGE_GEOMETRY, SCENE
 
@@ -41,8 +29,8 @@ def _fov_input() -> io.Input:
         min=0,
         max=170,
         step=0.5,
-        tooltip="The source lens's horizontal field of view. 0 takes the depth model's estimate, "
-        "or else estimates it from the camera's motion and the slant of surfaces.",
+        tooltip="The source lens's horizontal field of view, across the picture without any black bars. "
+        "0 takes the depth model's estimate, or else estimates it from the camera's motion and the slant of surfaces.",
     )
 
 
@@ -55,34 +43,27 @@ def _scene_output() -> io.Output:
 
 
 def _depth_input(optional: bool = False) -> io.Input:
-    tooltip = "One map a frame, at any resolution: from Load Depth, grey images, or model geometry."
+    tooltip = "One map a frame, at any resolution: from Load Depth, images in grey or a colour map, or model geometry."
     kinds = [DEPTH, io.Image, io.Mask, DA3_GEOMETRY, MOGE_GEOMETRY]
     return io.MultiType.Input("depth", kinds, optional=optional, tooltip=tooltip)
 
 
-def _geometry(depth: AnyDepth, kind: DepthKind = "auto", ratio: float = 0) -> Geometry:
-    if not isinstance(depth, dict):
-        maps = depth if isinstance(depth, DepthMaps) else from_pictures(depth.reshape(*depth.shape[:3], -1))
-        return to_geometry(maps, kind, ratio or None)
-    geometry = host.read_geometry(depth)
-    if ratio:  # the model's poses belong to its own depth
-        values = to_depth(DepthMaps(geometry.depth, True, "distance"), "distance", ratio, geometry.owns_depth)
-        return Geometry(values, None, geometry.intrinsics, owns_depth=True, origin="estimated")
-    return geometry
+def _bars_input() -> io.Input:
+    tooltip = (
+        "Off: black bars round the picture are left out of the scene and put back in the result. On: they are scenery."
+    )
+    return io.Boolean.Input("keep_bars", default=False, optional=True, advanced=True, tooltip=tooltip)
 
 
-def _tracked(footage: Footage, mask: Tensor | None, geometry: Geometry | None = None) -> Tracked:
-    if geometry:
-        require_fit("The depth", geometry.depth, len(footage.frames), footage.size)
-    return track_clip(footage.frames, mask, host.Progress())
+def _depth(depth: AnyDepth) -> DepthMaps | Geometry:
+    if isinstance(depth, Tensor):
+        return from_pictures(depth.reshape(*depth.shape[:3], -1), host.Progress())
+    return host.read_geometry(depth) if isinstance(depth, dict) else depth
 
 
 def _reported(scene: Scene, node: str) -> Scene:
-    lines = list(scene.notes)
-    if scene.breaks:
-        lines.append(f"{TrackingLostError(scene.breaks[0])} Until then, moves can only ride on the source camera.")
-    if lines:
-        host.Progress(node).say("\n".join(lines))
+    if scene.notes:
+        host.Progress(node).say("\n".join(scene.notes))
     return scene
 
 
@@ -135,6 +116,7 @@ class EstimateDepth(io.ComfyNode):
                     tooltip="Frames seen at once; a quarter overlap the next window. Lower it if memory runs out.",
                 ),
                 _mask_input(),
+                _bars_input(),
             ],
             hidden=[io.Hidden.unique_id],
             outputs=[_scene_output()],
@@ -149,19 +131,18 @@ class EstimateDepth(io.ComfyNode):
         resolution: int,
         window_frames: int,
         subject_mask: Tensor | None = None,
+        keep_bars: bool = False,
     ) -> io.NodeOutput:
-        footage = host.to_footage(video)
-        mask = fit_mask(subject_mask, len(footage.frames), footage.size)
-        clip = _tracked(footage, mask)
-        spans = windows_between(clip.cuts, len(footage.frames), window_frames, window_frames // 4)
-        progress = host.Progress()
-        progress.start(len(spans) * host.WINDOW_STEPS)
+        def estimate(footage: Footage, cuts: tuple[int, ...]) -> Geometry:
+            spans = windows_between(cuts, len(footage.frames), window_frames, window_frames // 4)
+            progress = host.Progress()
+            progress.start(len(spans) * host.WINDOW_STEPS)
+            return stitch(
+                lambda frames: host.estimate_geometry(da3_model, footage, frames, resolution, progress), spans
+            )
 
-        def estimate(frames: range) -> Geometry:
-            return host.estimate_geometry(da3_model, footage, frames, resolution, progress)
-
-        scene = assemble_scene(footage, stitch(estimate, spans), fov_x_degrees or None, mask, clip)
-        return io.NodeOutput(_reported(scene, cls.hidden.unique_id))
+        source = Source(host.to_footage(video), fov_x_degrees or None, subject_mask, keep_bars)
+        return io.NodeOutput(_reported(estimated_scene(source, estimate, host.Progress()), cls.hidden.unique_id))
 
 
 class LoadDepth(io.ComfyNode):
@@ -171,7 +152,8 @@ class LoadDepth(io.ComfyNode):
             node_id="WiWLoadDepth",
             display_name="Load Depth",
             category=CATEGORY,
-            description="Load depth at full precision: a folder of EXR or PNG frames, a .npz or .npy, or a grey video.",
+            description="Load depth at full precision: a folder of EXR or PNG frames, a .npz or .npy, or a video. "
+            "Pictures may be grey or in a colour map, and may show the clip beside its depth.",
             search_aliases=["exr sequence", "16-bit png", "z pass", "depth video"],
             inputs=[
                 io.Combo.Input(
@@ -218,8 +200,8 @@ class SceneFromDepth(io.ComfyNode):
                     "depth_kind",
                     options=list(DEPTH_KINDS),
                     tooltip="Auto takes EXR, 16-bit PNG and model geometry as distance, and images "
-                    "and video as disparity (DepthCrafter, Video Depth Anything). Render Depth Anything 3 gives "
-                    "'distance, near is white'.",
+                    "and video as disparity (DepthCrafter, Video Depth Anything). "
+                    "Marigold and Render Depth Anything 3 give 'distance, near is white'.",
                 ),
                 _fov_input(),
                 io.Float.Input(
@@ -233,6 +215,7 @@ class SceneFromDepth(io.ComfyNode):
                     "estimates it for disparity, and uses 10 for the rest.",
                 ),
                 _mask_input(),
+                _bars_input(),
             ],
             hidden=[io.Hidden.unique_id],
             outputs=[_scene_output()],
@@ -247,10 +230,10 @@ class SceneFromDepth(io.ComfyNode):
         fov_x_degrees: float,
         depth_ratio: float,
         subject_mask: Tensor | None = None,
+        keep_bars: bool = False,
     ) -> io.NodeOutput:
-        geometry, footage = _geometry(depth, depth_kind, depth_ratio), host.to_footage(video)
-        mask = fit_mask(subject_mask, len(footage.frames), footage.size)
-        scene = assemble_scene(footage, geometry, fov_x_degrees or None, mask, _tracked(footage, mask, geometry))
+        maps, source = _depth(depth), Source(host.to_footage(video), fov_x_degrees or None, subject_mask, keep_bars)
+        scene = scene_from_depth(source, maps, depth_kind, depth_ratio or None, host.Progress())
         return io.NodeOutput(_reported(scene, cls.hidden.unique_id))
 
 
@@ -264,18 +247,20 @@ class SolveCamera(io.ComfyNode):
             description="Track the source camera, with no model. From colour alone it finds how the camera turns, "
             "which is enough to stabilise; with depth, its whole path.",
             search_aliases=["camera track", "matchmove", "odometry"],
-            inputs=[_video_input(), _fov_input(), _depth_input(optional=True), _mask_input()],
+            inputs=[_video_input(), _fov_input(), _depth_input(optional=True), _mask_input(), _bars_input()],
             hidden=[io.Hidden.unique_id],
             outputs=[_scene_output(), CAMERA.Output(display_name="camera", tooltip="The source camera.")],
         )
 
     @classmethod
     def execute(
-        cls, video: Any, fov_x_degrees: float, depth: AnyDepth | None = None, subject_mask: Tensor | None = None
+        cls,
+        video: Any,
+        fov_x_degrees: float,
+        depth: AnyDepth | None = None,
+        subject_mask: Tensor | None = None,
+        keep_bars: bool = False,
     ) -> io.NodeOutput:
-        geometry = None if depth is None else dataclasses.replace(_geometry(depth), c2w=None)
-        footage = host.to_footage(video)
-        mask = fit_mask(subject_mask, len(footage.frames), footage.size)
-        scene = assemble_scene(footage, geometry, fov_x_degrees or None, mask, _tracked(footage, mask, geometry))
-        require_tracked(scene.breaks)
+        source = Source(host.to_footage(video), fov_x_degrees or None, subject_mask, keep_bars)
+        scene = solved_scene(source, None if depth is None else _depth(depth), host.Progress())
         return io.NodeOutput(_reported(scene, cls.hidden.unique_id), scene.camera)

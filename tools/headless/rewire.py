@@ -13,7 +13,7 @@ from .options import DEPTH_KINDS, TEST_MODEL
 from .server import Server
 
 SAMPLE_NAME, SAMPLE_EDIT, SAMPLE_BODY, SAMPLE_DRIVER = sample.OFFERED.values()
-KEPT_WITH_DEPTH = ("video", "fov_x_degrees", "depth_ratio", "subject_mask")  # when --depth replaces a node
+KEPT_WITH_DEPTH = ("video", "fov_x_degrees", "depth_ratio", "subject_mask", "keep_bars")  # when --depth replaces a node
 
 
 def add(graph: Graph, class_type: str, **inputs: Any) -> list[Any]:

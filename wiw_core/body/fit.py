@@ -7,6 +7,7 @@ import torch
 
 from ..images import same_aspect
 from ..progress import SILENT, Progress
+from ..scene.bars import lens_without_bars
 from ..scene.scene import Scene
 from .align import align
 from .gaussians import Gaussians, bind, match_pose
@@ -19,7 +20,7 @@ MAX_POSES = 256  # compared with a Gaussian avatar
 
 def _for_clip(bodies: Bodies, scene: Scene) -> Bodies:
     """With one pose for each filmed frame."""
-    count, camera = scene.filmed, bodies.camera
+    count, camera = scene.filmed, bodies.camera and lens_without_bars(bodies.camera, scene)
     if (len(bodies) != count and bodies.ending == "another clip") or (
         len(bodies) > count and bodies.ending == "person gone"
     ):

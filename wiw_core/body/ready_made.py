@@ -9,6 +9,7 @@ from ..camera.poses import between, transform
 from ..depth.maps import require_fit
 from ..images import as_float, pick, resize, within_area
 from ..render.view import Picture, View
+from ..scene.bars import without_bars
 from ..scene.shot import Shot
 from ..scene.subject import PROBE_PIXELS, find_subject
 from .layers import Layers, layers
@@ -71,6 +72,8 @@ def view_from_render(
 
     With no mask, the alpha serves, or else the depth. With no depth, the render stands where the subject is.
     """
+    images = without_bars(images, shot.scene)
+    masks, depth = (maps if maps is None else without_bars(maps, shot.scene) for maps in (masks, depth))
     if masks is None and images.shape[-1] == 4:
         masks = images[..., 3]
     for name, maps in (("The render", images), ("The render's mask", masks), ("The render's depth", depth)):

@@ -8,6 +8,7 @@ from torch import Tensor
 from ..depth.maps import require_fit
 from ..images import as_float, box_mean, dilate, erode, pick, resize, same_aspect, size_of, stretch, within_area
 from ..progress import SILENT, Progress
+from ..scene.bars import without_bars
 from ..scene.scene import Scene
 from ..scene.withheld import Withheld
 from .following import follow_mask, placements
@@ -55,6 +56,7 @@ def edit_scene(
     """
     if scene.is_edited:
         raise ValueError("This scene is already edited. Make all the changes in one edited frame.")
+    image = without_bars(image[None], scene)[0]
     (width, height), size = size_of(image[None]), within_area(scene.size, MASK_PIXELS)
     if not same_aspect((width, height), scene.size):
         raise ValueError(f"The edited frame is {width}x{height}, which is not the shape of the clip's {scene.size}.")
@@ -70,7 +72,7 @@ def edit_scene(
             raise ValueError("Most of the edited frame differs from the clip's first. If that is meant, give a mask.")
         masks = changed
     else:
-        given = mask.reshape(-1, *mask.shape[-2:])
+        given = without_bars(mask.reshape(-1, *mask.shape[-2:]), scene)
         require_fit("The edit's mask", given, 1 if len(given) == 1 else len(scene), scene.size)
         masks = pick(given.cpu(), size) > 0.5
     if len(masks) == 1 and not follow:

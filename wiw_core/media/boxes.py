@@ -1,8 +1,12 @@
 """A rectangle within a picture."""
 
+import math
 from typing import NamedTuple
 
+from torch import Tensor
+
 from ..grid import Size
+from ..images import ROUNDED_ASPECT, size_of
 
 
 class Box(NamedTuple):
@@ -29,6 +33,22 @@ class Box(NamedTuple):
     @property
     def columns(self) -> slice:
         return slice(self.left, self.right)
+
+    def is_cut_from(self, size: Size) -> bool:
+        """Whether a picture of `size`, at any resolution, shows the whole and not just this part of it."""
+        from_whole, from_part = (abs(math.log(size[0] * y / (size[1] * x))) for x, y in (self.whole, self.size))
+        if self.size == self.whole or size == self.size:
+            return False
+        if size[0] == size[1]:  # some networks squeeze every picture into a square
+            return from_part > math.log(ROUNDED_ASPECT)
+        return from_whole < max(2 * from_part, math.log(ROUNDED_ASPECT))
+
+    def cut(self, maps: Tensor) -> Tensor:
+        """A view of this part of maps [n, h, w, ...] that show the whole. Other maps are returned as they are."""
+        if not self.is_cut_from(size_of(maps)):
+            return maps
+        box = self.within(size_of(maps))
+        return maps[:, box.rows, box.columns]
 
     def part(self, inner: "Box") -> "Box":
         """Where `inner`, a box in the picture that this one cuts out, lies in the whole."""

@@ -1,4 +1,4 @@
-"""What makes frames a video: their timing, their sound and how their colours are tagged."""
+"""What makes frames a video: their timing, their sound, their colour tags and any black bars."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from scipy.ndimage import minimum_filter1d, uniform_filter1d
 from torch import Tensor
 
 from ..checks import require_shape
+from .letterbox import Letterbox
 
 MAX_SPEED_CHANGE = 1.5  # source frames per frame; a step this unlike both its neighbours is a jump, and not a speed
 FADES_PER_SECOND = 250  # sound fades over 4 ms where time stops, which avoids a click
@@ -41,6 +42,7 @@ class Playback:
     audio: Audio | None = None
     starts: tuple[float, ...] | None = None  # each frame's start in seconds, when the rate is uneven
     colour: ColourTags = ColourTags()  # noqa: RUF009 (immutable)
+    letterbox: Letterbox | None = None  # the black bars that the frames were cut out of
 
     def start(self, frame: int) -> float:
         """When `frame` begins, in seconds. Later frames than the last follow at `frame_rate`."""
@@ -56,7 +58,7 @@ class Playback:
         """
         if torch.equal(times, torch.arange(len(times)).to(times)):
             return self
-        even = dataclasses.replace(self, starts=None)
+        even = dataclasses.replace(self, starts=None, letterbox=self.letterbox and self.letterbox.retimed(times))
         if self.audio is None:
             return even
         # A frame plays at the speed that leads to the next, unless the next is a jump to somewhere else.

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..images import as_bytes, as_float
+from ..images import as_bytes, as_float, size_of
 from .playback import Audio, Playback
 from .video_reader import EXACT_CONVERSION, FULL_RANGE, LIMITED_RANGE
 
@@ -42,10 +42,18 @@ def _video_frame(image: Tensor, deep: bool) -> av.VideoFrame:
     return av.VideoFrame.from_ndarray(as_bytes(image).contiguous().numpy(), "rgb24")
 
 
+def _with_bars(image: Tensor, number: int, playback: Playback) -> Tensor:
+    letterbox = playback.letterbox
+    return letterbox.put_back(image, number) if letterbox and size_of(image[None]) == letterbox.picture.size else image
+
+
 @torch.inference_mode()
 def write_video(target: Path | io.BytesIO, batches: Iterable[Tensor], playback: Playback, crf: int = 14) -> None:
-    """Encode batches [n, H, W, 3] as H.264 at their exact size and rate. An odd side needs full chroma (4:4:4)."""
-    images = (image.cpu() for batch in batches for image in batch)
+    """Encode batches [n, H, W, 3] as H.264 at their exact size and rate. An odd side needs full chroma (4:4:4).
+
+    Frames that have the size of a picture that was cut out of black bars get those bars back.
+    """
+    images = (_with_bars(image.cpu(), n, playback) for n, image in enumerate(itertools.chain.from_iterable(batches)))
     first = next(images)
     height, width = first.shape[:2]
     colour, rate = playback.colour, playback.frame_rate

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from ..camera.camera import Camera
-from ..camera.formats.track import CameraTrack
+from ..camera.formats.track import NOMINAL_SIZE, CameraTrack
 from ..camera.poses import between
+from .bars import lens_with_bars, lens_without_bars
 from .scene import Scene
 from .subject import find_subject
 
@@ -20,7 +21,7 @@ MAX_REACH = 20  # times the subject's distance; a path that goes farther is in o
 MIN_PATH_COSINE = 0.7  # two paths that agree less in direction say nothing about the scale between them
 
 
-def _to_length(track: CameraTrack, base: Camera, length: Length) -> Camera:
+def _to_length(track: CameraTrack, scene: Scene, base: Camera, length: Length) -> Camera:
     """The track at each of `base`'s frames, with its lens on `base`'s pixels."""
     if length == "one pose a frame" and len(track.camera) not in (1, len(base)):
         raise ValueError(
@@ -33,7 +34,9 @@ def _to_length(track: CameraTrack, base: Camera, length: Length) -> Camera:
         else np.interp(wanted, track.stamps, range(len(track.stamps)))
     )
     camera = track.camera.at(torch.from_numpy(indices))
-    intrinsics = camera.resized(base.size).intrinsics
+    if track.stored_intrinsics == "vertical" and camera.size == NOMINAL_SIZE:  # with no size, it is of the whole frame
+        camera = camera.resized(lens_with_bars(base, scene).size)
+    intrinsics = lens_without_bars(camera, scene).resized(base.size).intrinsics
     if track.stored_intrinsics == "none":
         intrinsics = base.intrinsics
     elif track.stored_intrinsics == "vertical":
@@ -68,7 +71,7 @@ def as_target(
     world that stands for the source camera, by default the first.
     """
     base = base or scene.camera
-    camera, depth = _to_length(track, base, length), _subject_depth(scene)
+    camera, depth = _to_length(track, scene, base, length), _subject_depth(scene)
     factor = depth / subject_distance if subject_distance and depth < torch.inf else track.metres
     if origin == "keep the file's world":
         c2w = _scaled(camera.c2w, factor)
@@ -89,7 +92,7 @@ def as_source(
 
     With no `subject_distance`, the scale is the one that fits the path already found from the scene's depth.
     """
-    camera = _to_length(track, scene.camera, length)
+    camera = _to_length(track, scene, scene.camera, length)
     ours, theirs = (between(each.c2w[0], each.c2w)[:, :3, 3] for each in (scene.camera, camera))
     factor = track.metres
     if subject_distance and (depth := _subject_depth(scene)) < torch.inf:

@@ -1,19 +1,24 @@
 """Make a Scene from a clip, with its depth or without. The nodes and `load_scene` both go through here."""
 
 import dataclasses
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ..camera.formats import read_track
 from ..depth.files import read_depth
-from ..depth.layout import find_panels, probed
-from ..depth.maps import DepthKind, DepthMaps, fit_mask, from_colour_map, require_fit, rgb_bytes, to_depth
+from ..depth.layout import Layout, find_panels, probed
+from ..depth.maps import DepthKind, DepthMaps, fit_mask, from_colour_map, require_fit, rgb_bytes, to_depth, to_geometry
 from ..depth.stitch import Geometry
-from ..images import same_aspect
+from ..images import same_aspect, size_of
+from ..media.boxes import Box
+from ..media.letterbox import find_letterbox
 from ..media.video_reader import Footage, read_video
 from ..progress import SILENT, Progress
+from ..tracking.points import Tracked
 from ..tracking.solve import TrackingLostError, require_tracked, track_clip
 from .assemble import assemble_scene
 from .conform import as_source
@@ -22,70 +27,105 @@ from .scene import Scene
 AnyDepth = DepthMaps | Geometry
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class Source:
+    """A clip, and what the artist says about it."""
+
+    footage: Footage
+    fov_x_degrees: float | None = None  # across the picture, without any bars
+    mask: Tensor | None = None
+    keep_bars: bool = False
+
+    def cropped(self, box: Box) -> "Source":
+        mask = None if self.mask is None else box.cut(self.mask.reshape(-1, *self.mask.shape[-2:]))
+        return dataclasses.replace(self, footage=self.footage.cropped(box), mask=mask)
+
+
+def _picture_alone(source: Source, colour_panel: Box | None) -> Source:
+    """The source without a panel of depth beside it and without black bars, and with its mask as a scene holds it."""
+    if colour_panel and same_aspect(colour_panel.whole, source.footage.size):
+        source = source.cropped(colour_panel.within(source.footage.size))
+    if not source.keep_bars and (letterbox := find_letterbox(source.footage.frames)):
+        playback = dataclasses.replace(source.footage.playback, letterbox=letterbox)
+        source = dataclasses.replace(source, footage=Footage(source.footage.frames, playback))
+        source = source.cropped(letterbox.picture)
+    return dataclasses.replace(source, mask=fit_mask(source.mask, len(source.footage.frames), source.footage.size))
+
+
+def _depth_without_bars(depth: AnyDepth, box: Box) -> AnyDepth:
+    if isinstance(depth, DepthMaps):
+        return dataclasses.replace(depth, values=box.cut(depth.values))
+    if not box.is_cut_from(size_of(depth.depth)):
+        return depth
+    intrinsics = depth.intrinsics
+    if intrinsics is not None:
+        in_pixels = intrinsics * torch.tensor(box.whole * 2) - torch.tensor([0, 0, box.left, box.top])
+        intrinsics = in_pixels / torch.tensor(box.size * 2)
+    return dataclasses.replace(depth, depth=box.cut(depth.depth).clone(), intrinsics=intrinsics, owns_depth=True)
+
+
 def _geometry(depth: AnyDepth, kind: DepthKind, ratio: float | None) -> Geometry:
     if isinstance(depth, DepthMaps):
-        values = to_depth(depth, kind, ratio)
-        return Geometry(values, owns_depth=values is not depth.values)
+        return to_geometry(depth, kind, ratio)
     if ratio:  # the model's poses belong to its own depth
         values = to_depth(DepthMaps(depth.depth, True, "distance"), "distance", ratio, depth.owns_depth)
-        return Geometry(values, None, depth.intrinsics, owns_depth=True)
+        return Geometry(values, None, depth.intrinsics, owns_depth=True, origin="estimated")
     return depth
 
 
-def _colour_panel(footage: Footage, depth: AnyDepth | None) -> Footage:
-    """The clip alone, if `footage` shows it beside its depth."""
-    panel = depth.colour_panel if isinstance(depth, DepthMaps) else None
-    return footage.cropped(panel.within(footage.size)) if panel and same_aspect(panel.whole, footage.size) else footage
-
-
-def _name_breaks(scene: Scene, progress: Progress) -> Scene:
+def _assembled(source: Source, geometry: Geometry | None, clip: Tracked, *notes: str) -> Scene:
+    scene = assemble_scene(source.footage, geometry, source.fov_x_degrees, source.mask, clip)
+    lines = [*scene.notes, *notes]
+    if source.footage.playback.letterbox:
+        lines.append("Left out the black bars round a picture of {}x{}. The result has them again.".format(*scene.size))
     if scene.breaks:
-        progress.say(f"{TrackingLostError(scene.breaks[0])} Until then, moves can only ride on the source camera.")
-    return scene
-
-
-def _scene(
-    footage: Footage, geometry: Geometry | None, fov_x_degrees: float | None, mask: Tensor | None, progress: Progress
-) -> Scene:
-    mask = fit_mask(mask, len(footage.frames), footage.size)
-    if geometry:
-        require_fit("The depth", geometry.depth, len(footage.frames), footage.size)
-    return assemble_scene(footage, geometry, fov_x_degrees, mask, track_clip(footage.frames, mask, progress))
+        lines.append(f"{TrackingLostError(scene.breaks[0])} Until then, moves can only ride on the source camera.")
+    return dataclasses.replace(scene, notes=tuple(lines))
 
 
 def scene_from_depth(
-    footage: Footage,
+    source: Source,
     depth: AnyDepth,
     kind: DepthKind = "auto",
-    fov_x_degrees: float | None = None,
     depth_ratio: float | None = None,
-    mask: Tensor | None = None,
     progress: Progress = SILENT,
 ) -> Scene:
     """What Scene From Depth does."""
+    source = _picture_alone(source, depth.colour_panel if isinstance(depth, DepthMaps) else None)
+    footage = source.footage
+    if letterbox := footage.playback.letterbox:
+        depth = _depth_without_bars(depth, letterbox.picture)
     geometry = _geometry(depth, kind, depth_ratio)
-    return _name_breaks(_scene(_colour_panel(footage, depth), geometry, fov_x_degrees, mask, progress), progress)
+    require_fit("The depth", geometry.depth, len(footage.frames), footage.size)
+    clip = track_clip(footage.frames, source.mask, progress)
+    return _assembled(source, geometry, clip)
 
 
-def _own_depth(footage: Footage, progress: Progress) -> DepthMaps | None:
-    """The depth that `footage` shows beside its colour, if that is in a colour map and so cannot be scenery."""
+def _own_panels(footage: Footage) -> Layout:
+    """How `footage` shows depth beside its colour, if that is in a colour map and so cannot be scenery."""
     layout = find_panels(np.stack(rgb_bytes(footage.frames, probed(len(footage.frames)))))
-    if layout is None or layout.colour_map is None:
-        return None
-    return from_colour_map(footage.frames, layout.colour_map, layout, progress)
+    return layout if layout and layout.colour_map else Layout()
 
 
-def solved_scene(
-    footage: Footage,
-    depth: AnyDepth | None = None,
-    fov_x_degrees: float | None = None,
-    mask: Tensor | None = None,
-    progress: Progress = SILENT,
+def estimated_scene(
+    source: Source, estimate: Callable[[Footage, tuple[int, ...]], Geometry], progress: Progress = SILENT
 ) -> Scene:
+    """What Estimate Depth does. `estimate` is given the picture, and the frames at which it cuts."""
+    source = _picture_alone(source, _own_panels(source.footage).colour)
+    clip = track_clip(source.footage.frames, source.mask, progress)
+    return _assembled(source, estimate(source.footage, clip.cuts), clip)
+
+
+def solved_scene(source: Source, depth: AnyDepth | None = None, progress: Progress = SILENT) -> Scene:
     """What Solve Camera does. Any poses that come with the depth are ignored, and lost tracking is an error."""
-    depth = depth or _own_depth(footage, progress)
-    geometry = None if depth is None else dataclasses.replace(_geometry(depth, "auto", None), c2w=None)
-    scene = _scene(_colour_panel(footage, depth), geometry, fov_x_degrees, mask, progress)
+    if depth is None and (layout := _own_panels(source.footage)).colour_map:
+        depth = from_colour_map(source.footage.frames, layout.colour_map, layout, progress)
+    if depth is None:
+        source = _picture_alone(source, None)
+        scene = _assembled(source, None, track_clip(source.footage.frames, source.mask, progress))
+    else:
+        unposed = dataclasses.replace(depth, c2w=None) if isinstance(depth, Geometry) else depth
+        scene = scene_from_depth(source, unposed, progress=progress)
     require_tracked(scene.breaks)
     return scene
 
@@ -98,10 +138,6 @@ def load_scene(
     `mask` shows the subject in white. `camera` is the clip's own matchmove, which replaces the solved camera.
     """
     track = None if camera is None else read_track(camera)
-    masks = None if mask is None else read_depth(Path(mask)).values
-    footage = read_video(video)
-    if depth is None:
-        scene = solved_scene(footage, mask=masks)
-    else:
-        scene = scene_from_depth(footage, read_depth(Path(depth)), mask=masks)
+    source = Source(read_video(video), mask=None if mask is None else read_depth(Path(mask)).values)
+    scene = solved_scene(source) if depth is None else scene_from_depth(source, read_depth(Path(depth)))
     return scene if track is None else as_source(track, scene)

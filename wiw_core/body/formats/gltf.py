@@ -16,6 +16,7 @@ from ...camera.poses import flip_points, transform
 from ...limits import MAX_FRAMES
 from ...media.gltf_scene import GltfScene, malformed
 from ...progress import Progress
+from ...scene.bars import lens_with_bars
 from ...scene.scene import Scene
 from ..people import Bodies, Person, require_small_enough
 from ..skin import Skin, texel_levels, texels
@@ -131,6 +132,7 @@ def read_gltf_body(path: Path, scene: Scene, use_camera: bool, progress: Progres
         cameras = [index for index, node in enumerate(file.gltf.nodes) if node.camera is not None and use_camera]
         if len(cameras) > 1:
             raise ValueError("it has several cameras. Export only the clip's, or turn use_camera off")
-        camera = camera_at(file, cameras[0], seconds, scene.size[0] / scene.size[1]).camera if cameras else None
+        width, height = lens_with_bars(scene.camera, scene).size
+        camera = camera_at(file, cameras[0], seconds, width / height).camera if cameras else None
         people = [_person(file, each, seconds, camera, progress) for each in (figures if camera else [parts])]
     return Bodies(people, camera, "pose held")
