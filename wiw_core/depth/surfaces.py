@@ -21,7 +21,8 @@ MAX_ROUGHNESS = 0.01  # beyond this it spans an edge, however steep it is
 FARTHEST = 0.006  # disparity below which a perfectly flat patch is sky or clipped, and no surface
 SAME_PLANE = 0.15  # slopes within this fraction of each other
 REPEAT_DISCOUNT = 0.65  # n patches of one plane count as n^0.35, since they repeat one observation
-PATCHES, INDEPENDENT_PATCHES = 128, 20  # how many are scored, and how many observations they are worth together
+PATCHES, INDEPENDENT_PATCHES = 128, 20  # how many are scored, and the most observations that they are worth together
+OBSERVATIONS_PER_PLANE = 3  # after the first, which alone could be anything
 # How often a surface is level, upright, turned any way, or squarely facing the lens, which says nothing about depth.
 LEVEL, UPRIGHT, ANY_WAY, FACING = 0.15, 0.35, 0.3, 0.25
 TILT = 0.04  # radians by which level and upright surfaces stray
@@ -37,6 +38,11 @@ class Patches(NamedTuple):
     slope_x: Tensor
     slope_y: Tensor
     slope_noise: Tensor
+
+
+class Surfaces(NamedTuple):
+    patches: Patches
+    worth: float  # in independent observations
 
 
 def _planes(disparity: np.ndarray) -> Tensor:
@@ -61,25 +67,29 @@ def _planes(disparity: np.ndarray) -> Tensor:
     return torch.stack(torch.broadcast_tensors(*fields), dim=-1)[is_plane]
 
 
-def _weights(patches: Patches) -> Tensor:
+def _repeats(patches: Patches) -> Tensor:
+    """How many patches lie in the same plane as each one, itself included."""
     at_centre = patches.disparity - patches.slope_x * patches.x - patches.slope_y * patches.y
     planes = torch.stack((patches.slope_x, patches.slope_y, 3 * at_centre), dim=1)
     reach = SAME_PLANE * patches.slope_x.hypot(patches.slope_y) + 2 * patches.slope_noise
-    return (torch.cdist(planes, planes) < reach[:, None]).sum(1).clamp(min=1) ** -REPEAT_DISCOUNT
+    return (torch.cdist(planes, planes) < reach[:, None]).sum(1).clamp(min=1)
 
 
-def find_patches(disparities: Tensor) -> Patches | None:
+def find_surfaces(disparities: Tensor) -> Surfaces | None:
     """A fair sample of the surfaces in maps [n, h, w], which are NaN where unknown. None if they have no surface."""
     found = [planes for each in disparities if len(planes := _planes(each.numpy()))]
     if not found:
         return None
-    total = torch.cat([_weights(Patches(*planes.T)) for planes in found]).cumsum(0)
-    return Patches(*torch.cat(found)[torch.searchsorted(total, (torch.arange(PATCHES) + 0.5) / PATCHES * total[-1])].T)
+    repeats = torch.cat([_repeats(Patches(*planes.T)) for planes in found])
+    total, plane_count = (repeats**-REPEAT_DISCOUNT).cumsum(0), float((1 / repeats).sum()) / len(found)
+    sample = torch.cat(found)[torch.searchsorted(total, (torch.arange(PATCHES) + 0.5) / PATCHES * total[-1])]
+    worth = min(INDEPENDENT_PATCHES, OBSERVATIONS_PER_PLANE * (plane_count - 1))
+    return Surfaces(Patches(*sample.T), worth) if worth > 0.5 else None
 
 
-def surface_evidence(patches: Patches, focals: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+def surface_evidence(surfaces: Surfaces, focals: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """The log likelihood [focals, offsets] of the patches' slopes, over every pitch that the camera may have."""
-    x, y, disparity, slope_x, slope_y, noise = patches
+    x, y, disparity, slope_x, slope_y, noise = surfaces.patches
     focal = torch.from_numpy(focals).float()[:, None, None]
     inverse_depth = disparity + torch.from_numpy(offsets).float()[:, None]
     along_z = inverse_depth - slope_x * x - slope_y * y
@@ -100,4 +110,4 @@ def surface_evidence(patches: Patches, focals: np.ndarray, offsets: np.ndarray) 
     facing = FACING * facing_spread / math.pi / (facing_spread + slope_x**2 + slope_y**2) ** 2
     density = level + upright + (ANY_WAY * per_slope * squareness / math.pi + facing)[..., None]
     pitch_prior = -2 * (((PITCHES - USUAL_PITCH) / PITCH_SPREAD) ** 2 / 3).log1p()  # Student's t
-    return (INDEPENDENT_PATCHES * density.log().mean(2) + pitch_prior).logsumexp(-1).double().numpy()
+    return (surfaces.worth * density.log().mean(2) + pitch_prior).logsumexp(-1).double().numpy()

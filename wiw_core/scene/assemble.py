@@ -29,7 +29,7 @@ def _given_intrinsics(footage: Footage, geometry: Geometry | None, fov_x_degrees
 def _estimates(camera: Camera, lens_was_given: bool, depth_ratio: float | None) -> tuple[str, ...]:
     """In the units of the widgets that override them."""
     fov = math.degrees(2 * math.atan(camera.size[0] / 2 / float(camera.intrinsics[:, 0].median())))
-    found = [] if lens_was_given else [f"a field of view of {fov:.0f}°"]
+    found = [] if lens_was_given else [f"a field of view of {fov:.1f}°"]
     found += [f"a depth ratio of {depth_ratio:.3g}"] if depth_ratio else []
     return (f"Estimated {' and '.join(found)}.",) if found else ()
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..camera.camera import DEFAULT_FOV_DEGREES, centred_intrinsics
 from ..depth.maps import extremes
-from ..depth.surfaces import find_patches, surface_evidence
+from ..depth.surfaces import find_surfaces, surface_evidence
 from ..grid import Size
 from ..images import as_float, pick, size_of, within_area
 from ..media.frames import Frames
@@ -25,8 +25,10 @@ USUAL_FOCAL = 0.5 / math.tan(math.radians(DEFAULT_FOV_DEGREES) / 2)
 USUAL_OFFSET, OFFSET_SPREAD = 0.4, 1.4  # spreads are standard deviations of the logarithm
 WIDER_SPREAD, LONGER_SPREAD = 0.4, 0.75
 OPEN_VIEW = 0.08  # the odds that a view reaches to infinity
-SKY_ODDS = 1000  # by which seeing sky multiplies them
-SKY_DISPARITY, MIN_SKY_FRACTION = 0.03, 0.02
+# Seeing sky multiplies those odds. White may as well be a wall, so it counts for less, and only at the very back.
+BLUE_SKY_ODDS, WHITE_SKY_ODDS = 1000, 100
+BLUE_SKY_DISPARITY, WHITE_SKY_DISPARITY = 0.2, 0.005  # video networks bend the sky towards the camera, like a ceiling
+MIN_SKY_FRACTION = 0.02
 SURFACE_GRID, PARALLAX_GRID = (12, 19), (20, 24)  # how many focal lengths and offsets are tried
 SURFACE_FRAMES, PAIRS, MAX_GAP = 3, 6, 40
 PROBE_PIXELS = 640 * 480
@@ -58,16 +60,24 @@ class Shape:
                 frame.masked_fill_(unknown, 0)
 
 
-def _sees_sky(colours: Tensor, disparities: Tensor) -> bool:
-    """Whether a good part of the upper picture is as far as anything is, bright, and blue or white."""
-    upper = slice(disparities.shape[1] * 2 // 3)
-    far = as_float(pick(colours, size_of(disparities)))[:, upper][disparities[:, upper] < SKY_DISPARITY]
-    if len(far) < MIN_SKY_FRACTION * disparities.numel():
-        return False
-    return bool(((far.amax(1) > 0.55) & (far[:, 2] > far[:, 0] - 0.15)).float().mean() > 0.6)
+def _sky_odds(colours: Tensor, disparities: Tensor) -> float:
+    """By how much the top of the picture multiplies the odds of an open view."""
+    top = slice(disparities.shape[1] // 3)
+    is_far = disparities[:, top] < BLUE_SKY_DISPARITY
+    if is_far.sum() < MIN_SKY_FRACTION * disparities.numel():
+        return 1
+    red, green, blue = as_float(pick(colours, size_of(disparities)))[:, top][is_far].T
+    is_pale = (torch.maximum(green, blue) > 0.55) & (blue > red - 0.15) & (blue > green - 0.05)
+    is_blue = is_pale & (blue - red > 0.2 * blue) & (green - red > 0.3 * (blue - red))
+    is_blue &= blue < 0.97  # a burnt-out wall keeps only the tint of the light
+    if is_pale.float().mean() < 0.5:
+        return 1
+    if is_blue.float().mean() > 0.2:
+        return BLUE_SKY_ODDS
+    return WHITE_SKY_ODDS if disparities[:, top][is_far][is_pale].median() < WHITE_SKY_DISPARITY else 1
 
 
-def _prior(focals: np.ndarray, offsets: np.ndarray, sky: bool) -> np.ndarray:
+def _prior(focals: np.ndarray, offsets: np.ndarray, sky_odds: float) -> np.ndarray:
     """The log probability [focals, offsets] of each cell of a grid that is even in the logarithms."""
     zoom = np.log(focals / USUAL_FOCAL)[:, None]
     prior = -0.5 * (zoom / np.where(zoom > 0, LONGER_SPREAD, WIDER_SPREAD)) ** 2
@@ -75,7 +85,7 @@ def _prior(focals: np.ndarray, offsets: np.ndarray, sky: bool) -> np.ndarray:
         return prior
     cell = np.log(offsets[1] / offsets[0]) / (OFFSET_SPREAD * math.sqrt(2 * math.pi))
     mass = cell * np.exp(-0.5 * (np.log(offsets / USUAL_OFFSET) / OFFSET_SPREAD) ** 2)
-    return prior + np.log(mass + (offsets <= OFFSET_RANGE[0]) * OPEN_VIEW * (SKY_ODDS if sky else 1))
+    return prior + np.log(mass + (offsets <= OFFSET_RANGE[0]) * OPEN_VIEW * sky_odds)
 
 
 def _pair_fits(clip: Tracked, depth: Tensor | None, far: float, near: float) -> list[PairFit]:
@@ -120,7 +130,7 @@ def estimate_shape(
 
     With `offset_is_lost`, the inverse of `depth` is right only up to a scale and an offset.
     """
-    far, near, patches, sky, subject = 0.0, 1.0, None, False, 1.0
+    far, near, surfaces, sky_odds, subject = 0.0, 1.0, None, 1.0, 1.0
     if depth is not None and ((probe := pick(depth, (16, 16))) < torch.inf).logical_and(probe > 0).any():
         nearest, farthest = extremes(depth, positive=True)
         offset_is_lost &= farthest > nearest * 1.001  # a flat card has no shape to find
@@ -128,8 +138,8 @@ def estimate_shape(
         shown = torch.linspace(0, len(depth) - 1, SURFACE_FRAMES).long().unique()
         maps = pick(depth[shown], within_area(size_of(depth), PROBE_PIXELS)).float().cpu()
         disparities = ((1 / maps - far) / (near - far)).clamp(min=0).where(maps > 0, torch.nan)
-        patches = find_patches(pick(disparities, within_area(size_of(frames), maps[0].numel())))
-        sky = offset_is_lost and _sees_sky(frames[shown].cpu(), pick(disparities, (96, 54)))
+        surfaces = find_surfaces(pick(disparities, within_area(size_of(frames), maps[0].numel())))
+        sky_odds = _sky_odds(frames[shown].cpu(), pick(disparities, (96, 54)))
         subject = float(pick(disparities, (32, 32))[:, 8:-8, 8:-8].nanquantile(0.7).nan_to_num(0.5))
     else:
         depth, offset_is_lost = None, False
@@ -139,13 +149,13 @@ def estimate_shape(
         return [focals, np.geomspace(*OFFSET_RANGE, counts[1]) if offset_is_lost else np.zeros(1)]
 
     coarse, fits = grid(SURFACE_GRID), _pair_fits(clip, depth, far, near)
-    if not fits and not patches and not sky:
+    if not fits and not surfaces and sky_odds == 1:
         return Shape(focal or USUAL_FOCAL, far, near, USUAL_OFFSET if offset_is_lost else None)
-    surfaces = surface_evidence(patches, *coarse) if patches else np.zeros([len(each) for each in coarse])
+    slants = surface_evidence(surfaces, *coarse) if surfaces else np.zeros([len(each) for each in coarse])
     focals, offsets = grid(PARALLAX_GRID)
     for is_last in (False, True):  # parallax can be far sharper than the first grid, so look again where it points
-        score = _prior(focals, offsets, sky) + parallax_evidence(fits, focals, offsets)
-        score = score + _resampled(surfaces, coarse, [focals, offsets])
+        score = _prior(focals, offsets, sky_odds) + parallax_evidence(fits, focals, offsets)
+        score = score + _resampled(slants, coarse, [focals, offsets])
         mass = np.exp(score - score.max())
         if not is_last:
             focals, offsets = _likely_part(focals, mass.sum(1)), _likely_part(offsets, mass.sum(0))
