@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 
 from benchmarks.golden import OURS
 from benchmarks.meters import Allocations
+from support.progress import Recorder
 from wiw_core.backbone.checkpoint import load_model, load_weights, open_checkpoint
 from wiw_core.backbone.convert import convert
 from wiw_core.backbone.transformer import Transformer
@@ -68,14 +69,8 @@ def test_gguf_files_are_read(tmp_path, patch_shape):
 
 
 def test_an_interrupted_conversion_leaves_no_file(tmp_path):
-    turns = iter(range(20))
-
-    def advance():
-        if next(turns, None) is None:
-            raise KeyboardInterrupt
-
     with pytest.raises(KeyboardInterrupt):
-        convert(SMALL, tmp_path / "model.safetensors", "int8", advance)
+        convert(SMALL, tmp_path / "model.safetensors", "int8", Recorder(KeyboardInterrupt, after_units=20))
     assert not list(tmp_path.iterdir())
 
 

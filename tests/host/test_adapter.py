@@ -210,6 +210,7 @@ def test_auto_precision_is_8_bit_only_where_bf16_does_not_fit_and_says_so(pack, 
     assert label() == "int8, because bf16 does not fit this machine"
 
 
+@pytest.mark.slow
 def test_the_gpu_benchmark_runs_on_small_models(pack):
     tiny = Config(width=32, ffn_width=32, layers=1, heads=1, text_width=16)
     rows = dict(gpu.measure(gpu.Rig(pack.nodes.host.device(), pack, tiny, tiny, (64, 32), 4, 1)))

@@ -34,6 +34,7 @@ def explore(schemas):
     return graphs.shipped("explore", schemas)
 
 
+@pytest.mark.slow
 def test_a_cancelled_run_resumes_with_the_same_result(server, schemas, explore):
     sampler, previews = graphs.key(explore, "WiWSampler"), []
     explore[sampler]["inputs"]["seed"], before = 77, journals(server)

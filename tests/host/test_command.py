@@ -24,6 +24,7 @@ def test_with_no_gpu_it_renders_the_draft_and_says_so(command, clip, tmp_path):
     assert probe(tmp_path / "new" / "shot_draft.mp4").frames.shape == (6, 64, 96, 3)
 
 
+@pytest.mark.slow
 def test_the_test_model_says_that_its_picture_is_noise(command, clip, tmp_path):
     result = command("rerender", *clip, "--model", "test", "--out", tmp_path / "shot.mp4")
     assert result.returncode == 0 and "noise" in result.stdout

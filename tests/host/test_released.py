@@ -2,7 +2,6 @@
 
 import json
 import lzma
-from urllib.error import HTTPError
 
 import pytest
 
@@ -11,6 +10,7 @@ from support.needs import slow
 from tools.environment import ROOT
 from tools.headless import stand_ins
 from tools.headless.graph import DYNAMIC_COMBO, chosen_inputs, declared_inputs, is_widget, load_graph, nodes_of
+from tools.headless.server import RefusedError
 
 RELEASED = json.loads(lzma.decompress((ROOT / "tests" / "released" / "workflows.json.xz").read_bytes()))
 NAMES = sorted(RELEASED["workflows"])
@@ -56,9 +56,9 @@ def test_it_converts_to_the_same_graph_and_the_server_accepts_it(server, graph, 
     outputs = {key for key, node in graph.items() if node["class_type"] == "SaveVideo"}
     for key in outputs:
         del graph[key]["inputs"]["filename_prefix"]
-    with pytest.raises(HTTPError) as refusal:
+    with pytest.raises(RefusedError) as refusal:
         server.request("/prompt", {"prompt": graph, "partial_execution_targets": sorted(outputs)})
-    problems = json.loads(refusal.value.read())["node_errors"]
+    problems = json.loads(refusal.value.content)["node_errors"]
     found = {key: [error["details"] for error in each["errors"]] for key, each in problems.items()}
     assert found == {key: ["filename_prefix"] for key in outputs}
 

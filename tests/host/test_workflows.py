@@ -10,6 +10,7 @@ import torch
 
 from support import graphs
 from support.media import click_at, encode, numbered, numbers
+from support.needs import slow
 from tools.headless.graph import declared_inputs, needed_by, nodes_of
 from tools.headless.options import WORKFLOWS
 from tools.headless.rewire import output_graph
@@ -71,7 +72,9 @@ def test_what_goes_in_comes_out(server, rerender, draft):
         assert "preview" in messages
 
 
-@pytest.mark.parametrize("name", [name for name in graphs.SHIPPED if name != "rerender"])
+@pytest.mark.parametrize(
+    "name", [slow(name) if name == "motion_transfer" else name for name in graphs.SHIPPED if name != "rerender"]
+)
 def test_the_other_workflows_run_on_the_sample(server, schemas, name):
     graph = graphs.shipped(name, schemas)
     graphs.shorten(graph, schemas, 0.2)
@@ -85,6 +88,7 @@ def test_the_other_workflows_run_on_the_sample(server, schemas, name):
     assert draft.shape == take.shape and draft.shape[1:] == (360, 640, 3) and not torch.equal(draft, take)
 
 
+@pytest.mark.slow
 def test_each_stage_changes_the_take_and_a_new_seed_repeats_no_other_work(server, schemas, rerender):
     takes, ran = [graphs.render(server, rerender).frames], []
     sampler, patcher = graphs.inputs(rerender, "WiWSampler"), graphs.inputs(rerender, "WiWAttentionPatcher")
@@ -169,6 +173,7 @@ def test_a_prompt_that_is_too_long_is_refused(server, rerender):
         graphs.render(server, rerender)
 
 
+@pytest.mark.slow
 def test_a_converted_model_and_8_bit_keys_run_and_the_plan_says_so(server, schemas, rerender):
     loader, converting = graphs.inputs(rerender, "WiWLoadModel"), {}
     graphs.add(converting, schemas, "WiWConvertModel", model_name=loader["model_name"], precision="int8")

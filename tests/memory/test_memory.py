@@ -76,6 +76,7 @@ def test_the_plan_covers_measured_allocations_without_much_waste(config, options
     assert measured <= planned <= 1.5 * measured
 
 
+@pytest.mark.slow
 def test_the_real_width_runs_with_no_wait_for_the_device_and_within_its_budgets():
     """Reading any value back from the meta device would raise."""
     config = dataclasses.replace(LINGBOT_14B, layers=2)
