@@ -101,4 +101,5 @@ def steady_intrinsics(intrinsics: Tensor) -> Tensor:
     smooth = intrinsics[around(MEDIAN_RADIUS)].median(1).values[around(MEAN_RADIUS)].mean(1)
     if smooth[:, 0].max() > ZOOM_RANGE * smooth[:, 0].min():
         return smooth
-    return intrinsics.median(0).values.expand_as(intrinsics)
+    # torch 2.14 gives uninitialised memory for the median along an expanded axis.
+    return intrinsics.contiguous().median(0).values.expand_as(intrinsics)

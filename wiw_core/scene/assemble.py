@@ -8,8 +8,10 @@ from torch import Tensor
 from ..camera.camera import Camera, centred_intrinsics, still_camera
 from ..camera.poses import between
 from ..depth.maps import require_fit
+from ..depth.steady import slow_scales, steady_depth
 from ..depth.stitch import Geometry, steady_intrinsics
 from ..media.video_reader import Footage
+from ..progress import SILENT, Progress
 from ..tracking.points import Tracked
 from ..tracking.shape import estimate_shape
 from ..tracking.solve import is_still, solve, track_clip
@@ -40,6 +42,7 @@ def assemble_scene(
     fov_x_degrees: float | None = None,
     mask: Tensor | None = None,
     clip: Tracked | None = None,
+    progress: Progress = SILENT,
 ) -> Scene:
     """The world frame is the first frame's camera. A field of view, if given, overrides the geometry's.
 
@@ -56,6 +59,11 @@ def assemble_scene(
 
     intrinsics, depth_ratio = _given_intrinsics(footage, geometry, fov_x_degrees), None
     poses = geometry.c2w if geometry and intrinsics is not None else None
+    if depth is not None and error is not None:
+        options = {"undo_drift": poses is None, "in_place": owns_depth}
+        depth, found = steady_depth(footage.frames, depth, clip.tracks, clip.size, clip.cuts, progress, **options)
+        if found is not None:
+            error, owns_depth = found.add_(error), True
     if intrinsics is None or origin == "relative":
         focal = None if intrinsics is None else float(intrinsics[:, 0].median()) / max(size)
         shape = estimate_shape(footage.frames, depth, clip, focal, offset_is_lost=origin == "relative")
@@ -68,8 +76,8 @@ def assemble_scene(
         solution = solve(footage.frames, depth, intrinsics, clip)
         camera, breaks = solution.camera, solution.breaks
         if depth is not None and (solution.depth_scales != 1).any():
-            scales = solution.depth_scales[:, None, None]
-            depth = depth.mul_(scales) if owns_depth else depth * scales
+            scales = solution.depth_scales if error is None else slow_scales(solution.depth_scales, breaks)
+            depth = depth.mul_(scales[:, None, None]) if owns_depth else depth * scales[:, None, None]
     elif is_still(clip.tracks):  # a network's poses jitter even on a tripod, and the model would take that for a move
         camera, breaks = still_camera(frames, intrinsics, size), clip.cuts
     else:

@@ -73,8 +73,8 @@ def _geometry(depth: AnyDepth, kind: DepthKind, ratio: float | None) -> Geometry
     return depth
 
 
-def _assembled(source: Source, geometry: Geometry | None, clip: Tracked, *notes: str) -> Scene:
-    scene = assemble_scene(source.footage, geometry, source.fov_x_degrees, source.mask, clip)
+def _assembled(source: Source, geometry: Geometry | None, clip: Tracked, progress: Progress, *notes: str) -> Scene:
+    scene = assemble_scene(source.footage, geometry, source.fov_x_degrees, source.mask, clip, progress)
     lines = [*scene.notes, *notes]
     if source.footage.playback.letterbox:
         lines.append("Left out the black bars round a picture of {}x{}. The result has them again.".format(*scene.size))
@@ -98,7 +98,7 @@ def scene_from_depth(
     geometry = _geometry(depth, kind, depth_ratio)
     require_fit("The depth", geometry.depth, len(footage.frames), footage.size)
     clip = track_clip(footage.frames, source.mask, progress)
-    return _assembled(source, geometry, clip)
+    return _assembled(source, geometry, clip, progress)
 
 
 def _own_panels(footage: Footage) -> Layout:
@@ -113,7 +113,7 @@ def estimated_scene(
     """What Estimate Depth does. `estimate` is given the picture, and the frames at which it cuts."""
     source = _picture_alone(source, _own_panels(source.footage).colour)
     clip = track_clip(source.footage.frames, source.mask, progress)
-    return _assembled(source, estimate(source.footage, clip.cuts), clip)
+    return _assembled(source, estimate(source.footage, clip.cuts), clip, progress)
 
 
 def solved_scene(source: Source, depth: AnyDepth | None = None, progress: Progress = SILENT) -> Scene:
@@ -122,7 +122,7 @@ def solved_scene(source: Source, depth: AnyDepth | None = None, progress: Progre
         depth = from_colour_map(source.footage.frames, layout.colour_map, layout, progress)
     if depth is None:
         source = _picture_alone(source, None)
-        scene = _assembled(source, None, track_clip(source.footage.frames, source.mask, progress))
+        scene = _assembled(source, None, track_clip(source.footage.frames, source.mask, progress), progress)
     else:
         unposed = dataclasses.replace(depth, c2w=None) if isinstance(depth, Geometry) else depth
         scene = scene_from_depth(source, unposed, progress=progress)
