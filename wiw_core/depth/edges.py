@@ -51,7 +51,11 @@ def _wider(low: np.ndarray, high: np.ndarray, radius: int) -> tuple[np.ndarray, 
     """
     square = np.ones((2 * radius + 1,) * 2, np.uint8)
     lowest, highest = cv2.erode(low, square), cv2.dilate(high, square)
-    return lowest, highest, 2 * (high - low) - (highest - lowest)
+    wide, margin = highest - lowest, 2 * radius
+    if min(wide.shape) > 2 * margin:  # the border cuts the wider square short, so that is moved inside the frame
+        wide[:margin], wide[-margin:] = wide[margin], wide[-margin - 1]
+        wide[:, :margin], wide[:, -margin:] = wide[:, margin, None], wide[:, -margin - 1, None]
+    return lowest, highest, 2 * (high - low) - wide
 
 
 def edge_radius(planes: Iterable[np.ndarray]) -> int:
