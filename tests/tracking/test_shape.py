@@ -99,6 +99,16 @@ def test_sky_is_put_far_away_and_a_bright_wall_is_not(backdrop, is_open):
     assert (ratio_of(assembled(frames[None], DepthMaps(disparity[None], False, "disparity"))) > 20) == is_open
 
 
+def test_a_subject_that_a_network_made_too_deep_is_not_stretched_to_suit_the_ground():
+    y, x = torch.meshgrid(torch.linspace(0, 0.5625, 324), torch.linspace(-0.5, 0.5, 576), indexing="ij")
+    is_subject = (x.abs() < 0.05) & (y > 0.12) & (y < 0.4)
+    disparity = torch.where(is_subject, 0.75 + 0.8 * (0.4 - y) + 0.02 * (x * 90).cos(), y / 0.5625)
+    scene = assembled(torch.full((1, 324, 576, 3), 0.3), DepthMaps(disparity[None], False, "disparity"), fov=20)
+    depths = scene.depth[0][is_subject]
+    height = 0.28 * 576 / scene.camera.intrinsics[0, 0] * depths.median()
+    assert depths.max() - depths.min() < height  # at 10 : 1 it would be over twice as deep as it is tall
+
+
 def test_unknown_depth_stays_unknown_and_the_maps_are_not_overwritten():
     truth = traced(OPEN_GROUND)
     maps = as_published(truth.depth)

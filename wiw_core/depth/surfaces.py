@@ -21,8 +21,8 @@ MAX_ROUGHNESS = 0.01  # beyond this it spans an edge, however steep it is
 FARTHEST = 0.006  # disparity below which a perfectly flat patch is sky or clipped, and no surface
 SAME_PLANE = 0.15  # slopes within this fraction of each other
 REPEAT_DISCOUNT = 0.65  # n patches of one plane count as n^0.35, since they repeat one observation
-PATCHES, INDEPENDENT_PATCHES = 128, 20  # how many are scored, and the most observations that they are worth together
-OBSERVATIONS_PER_PLANE = 3  # after the first, which alone could be anything
+PATCHES, INDEPENDENT_PATCHES = 128, 14  # how many are scored, and the most observations that they are worth together
+OBSERVATIONS_PER_PLANE = 2  # after the first, which alone could be anything
 # How often a surface is level, upright, turned any way, or squarely facing the lens, which says nothing about depth.
 LEVEL, UPRIGHT, ANY_WAY, FACING = 0.15, 0.35, 0.3, 0.25
 TILT = 0.04  # radians by which level and upright surfaces stray

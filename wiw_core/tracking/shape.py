@@ -1,6 +1,7 @@
 """Estimate a clip's lens together with the offset that its disparity has lost. The two decide the scene's shape."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,8 @@ from torch import Tensor
 
 from ..camera.camera import DEFAULT_FOV_DEGREES, centred_intrinsics
 from ..depth.maps import extremes
-from ..depth.surfaces import find_surfaces, surface_evidence
+from ..depth.subjects import Subject, find_subjects, thickness_evidence
+from ..depth.surfaces import Surfaces, find_surfaces, surface_evidence
 from ..grid import Size
 from ..images import as_float, pick, size_of, within_area
 from ..media.frames import Frames
@@ -123,39 +125,55 @@ def _middle(values: np.ndarray, mass: np.ndarray) -> float:
     return float(np.exp(np.log(values.ravel()[order][chosen]).mean()))
 
 
+@dataclass(frozen=True)
+class Look:
+    """What a few frames show without any motion. The defaults are those of a clip with no depth."""
+
+    surfaces: Surfaces | None = None
+    subjects: Sequence[Subject] = ()
+    sky_odds: float = 1.0
+    central_disparity: float = 1.0  # of the nearer things in the middle of the picture
+
+
+def _look(frames: Frames, depth: Tensor, far: float, near: float) -> Look:
+    shown = torch.linspace(0, len(depth) - 1, SURFACE_FRAMES).long().unique()
+    maps = pick(depth[shown], within_area(size_of(frames), min(PROBE_PIXELS, depth[0].numel()))).float().cpu()
+    disparities = ((1 / maps - far) / (near - far)).clamp(min=0).where(maps > 0, torch.nan)
+    return Look(
+        find_surfaces(disparities),
+        find_subjects(disparities),
+        _sky_odds(frames[shown].cpu(), pick(disparities, (96, 54))),
+        float(pick(disparities, (32, 32))[:, 8:-8, 8:-8].nanquantile(0.7).nan_to_num(0.5)),
+    )
+
+
 def estimate_shape(
     frames: Frames, depth: Tensor | None, clip: Tracked, focal: float | None = None, offset_is_lost: bool = False
 ) -> Shape:
-    """Weigh what the camera's motion shows, what the surfaces show, and what is usual. A given `focal` is kept.
+    """Weigh what the camera's motion shows, what the picture shows, and what is usual. A given `focal` is kept.
 
     With `offset_is_lost`, the inverse of `depth` is right only up to a scale and an offset.
     """
-    far, near, surfaces, sky_odds, subject = 0.0, 1.0, None, 1.0, 1.0
     if depth is not None and ((probe := pick(depth, (16, 16))) < torch.inf).logical_and(probe > 0).any():
         nearest, farthest = extremes(depth, positive=True)
         offset_is_lost &= farthest > nearest * 1.001  # a flat card has no shape to find
         far, near = offset_is_lost / farthest, 1 / nearest
-        shown = torch.linspace(0, len(depth) - 1, SURFACE_FRAMES).long().unique()
-        maps = pick(depth[shown], within_area(size_of(depth), PROBE_PIXELS)).float().cpu()
-        disparities = ((1 / maps - far) / (near - far)).clamp(min=0).where(maps > 0, torch.nan)
-        surfaces = find_surfaces(pick(disparities, within_area(size_of(frames), maps[0].numel())))
-        sky_odds = _sky_odds(frames[shown].cpu(), pick(disparities, (96, 54)))
-        subject = float(pick(disparities, (32, 32))[:, 8:-8, 8:-8].nanquantile(0.7).nan_to_num(0.5))
+        look = _look(frames, depth, far, near)
     else:
-        depth, offset_is_lost = None, False
+        depth, offset_is_lost, far, near, look = None, False, 0.0, 1.0, Look()
 
     def grid(counts: tuple[int, int]) -> list[np.ndarray]:
         focals = np.array([focal]) if focal else np.geomspace(*FOCAL_RANGE, counts[0])
         return [focals, np.geomspace(*OFFSET_RANGE, counts[1]) if offset_is_lost else np.zeros(1)]
 
     coarse, fits = grid(SURFACE_GRID), _pair_fits(clip, depth, far, near)
-    if not fits and not surfaces and sky_odds == 1:
+    if not (fits or look.surfaces or look.subjects or look.sky_odds > 1):
         return Shape(focal or USUAL_FOCAL, far, near, USUAL_OFFSET if offset_is_lost else None)
-    slants = surface_evidence(surfaces, *coarse) if surfaces else np.zeros([len(each) for each in coarse])
+    slants = surface_evidence(look.surfaces, *coarse) if look.surfaces else np.zeros([len(each) for each in coarse])
     focals, offsets = grid(PARALLAX_GRID)
     for is_last in (False, True):  # parallax can be far sharper than the first grid, so look again where it points
-        score = _prior(focals, offsets, sky_odds) + parallax_evidence(fits, focals, offsets)
-        score = score + _resampled(slants, coarse, [focals, offsets])
+        score = _prior(focals, offsets, look.sky_odds) + parallax_evidence(fits, focals, offsets)
+        score += _resampled(slants, coarse, [focals, offsets]) + thickness_evidence(look.subjects, focals, offsets)
         mass = np.exp(score - score.max())
         if not is_last:
             focals, offsets = _likely_part(focals, mass.sum(1)), _likely_part(offsets, mass.sum(0))
@@ -164,5 +182,5 @@ def estimate_shape(
     if not offset_is_lost:
         return Shape(found, far, near, None)
     # How far things slide under a move goes by the focal length over the subject's inverse depth, so get that right.
-    relief = _middle(focals[:, None] / (subject + offsets), mass)
-    return Shape(found, far, near, float(np.clip(found / relief - subject, *OFFSET_RANGE)))
+    relief = _middle(focals[:, None] / (look.central_disparity + offsets), mass)
+    return Shape(found, far, near, float(np.clip(found / relief - look.central_disparity, *OFFSET_RANGE)))
