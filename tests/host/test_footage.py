@@ -161,15 +161,14 @@ def test_flawed_depth_gives_nearly_the_picture_of_clean_depth(server, shoot, new
     assert (flawed - clean).abs().mean() < 0.4 * (as_bytes(scene.frames[:1]) - clean).abs().mean()
 
 
-def test_depth_that_cannot_be_meant_is_named_before_any_tracking(server, shoot, new):
+def test_depth_that_cannot_be_meant_is_named(server, shoot, new):
     scene = court()[0]
     clip, grey = encode(new(".mp4"), as_bytes(scene.frames)), as_bytes(disparity_of(scene.depth))
-    turbo = torch.stack([torch.from_numpy(cv2.applyColorMap(each.numpy(), cv2.COLORMAP_TURBO)) for each in grey])
     for depth, kind, message in (
         (np.ones((3, 9, 16)), "distance", "3 frames and the video has 2"),
         (np.ones((2, 16, 9)), "distance", "rotated, cropped or from another clip"),
         (np.full((2, 9, 16), np.nan), "distance", "no usable value"),
-        (encode(new(".mp4"), turbo), "auto", "colour map"),
+        (clip, "auto", "colour map"),
         (encode(new(".mp4"), 255 - grey[..., None].repeat(1, 1, 1, 3)), "auto", "looks inverted"),
     ):
         with pytest.raises(RunError, match=message):

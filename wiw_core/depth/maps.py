@@ -120,23 +120,6 @@ def extremes(values: Tensor, positive: bool) -> tuple[float, float]:
     return low, high
 
 
-def looks_inverted(depth: Tensor) -> bool:
-    """Whether the depth is probably the wrong way round, judged on 16 frames of 24x24 values.
-
-    A floor makes nearly every shot farther towards the top. So the depth is suspect if its top is clearly nearer than
-    its bottom. The middle must also differ from both sides, because a bare slope could be a ceiling.
-    """
-    probe = _picked(depth[:: -(-len(depth) // 16)], (24, 24))
-
-    def farther(first: Tensor, second: Tensor) -> Tensor:
-        """1 where `first` is over 2% farther, -1 where `second` is, and NaN where either is unknown."""
-        known = (first > 0) & (second > 0)
-        return ((first > 1.02 * second).float() - (second > 1.02 * first).float()).where(known, torch.nan)
-
-    left, right = (farther(side, probe[..., 8:-8]) for side in (probe[..., :-16], probe[..., 16:]))
-    return bool(farther(probe[:, :-8], probe[:, 8:]).nanmean() < -0.3 and (left * right > 0).float().mean() > 0.05)
-
-
 def to_depth(
     maps: DepthMaps, kind: DepthKind = "auto", depth_ratio: float | None = None, in_place: bool = False
 ) -> Tensor:
@@ -152,14 +135,7 @@ def to_depth(
         raise ValueError("This depth has values above 1, which could be distance or disparity. Say which kind it is.")
     if depth_ratio is not None and depth_ratio < 1:
         raise ValueError(f"The depth ratio is far : near, so it cannot be below 1, but it is {depth_ratio}.")
-    depth = _converted(maps, held, depth_ratio, in_place)
-    if kind == "auto" and looks_inverted(depth):
-        other = "disparity" if held == "distance" else "distance"
-        raise ValueError(
-            f"The depth looks inverted: read as {held}, the top of the picture is nearer than the bottom. "
-            f"Set its kind to {other}, or if that is truly so, to {held}."
-        )
-    return depth
+    return _converted(maps, held, depth_ratio, in_place)
 
 
 def to_geometry(maps: DepthMaps, kind: DepthKind = "auto", depth_ratio: float | None = None) -> Geometry:

@@ -12,9 +12,11 @@ from ..depth.steady import slow_scales, steady_depth
 from ..depth.stitch import Geometry, steady_intrinsics
 from ..media.video_reader import Footage
 from ..progress import SILENT, Progress
+from ..tracking.followed import without_followed_subject
 from ..tracking.points import Tracked
 from ..tracking.shape import estimate_shape
-from ..tracking.solve import is_still, solve, track_clip
+from ..tracking.solve import solve, track_clip
+from ..tracking.stillness import poses_are_jitter
 from .scene import Scene
 
 NETWORK_DEPTH_ERROR = 0.02  # of inverse depth, as a fraction of the clip's nearest
@@ -52,7 +54,7 @@ def assemble_scene(
     frames, size = len(footage.frames), footage.size
     if geometry:
         require_fit("The depth", geometry.depth, frames, size)
-    clip = clip or track_clip(footage.frames, mask)
+    clip = without_followed_subject(clip or track_clip(footage.frames, mask), geometry.depth if geometry else None)
     origin = geometry.origin if geometry else "measured"
     depth, owns_depth = (geometry.depth, geometry.owns_depth) if geometry else (None, False)
     error = None if origin == "measured" else torch.full((frames, 1, 1), NETWORK_DEPTH_ERROR)
@@ -78,10 +80,10 @@ def assemble_scene(
         if depth is not None and (solution.depth_scales != 1).any():
             scales = solution.depth_scales if error is None else slow_scales(solution.depth_scales, breaks)
             depth = depth.mul_(scales[:, None, None]) if owns_depth else depth * scales[:, None, None]
-    elif is_still(clip.tracks):  # a network's poses jitter even on a tripod, and the model would take that for a move
-        camera, breaks = still_camera(frames, intrinsics, size), clip.cuts
     else:
         camera, breaks = Camera(between(poses[0], poses), intrinsics, size), clip.cuts
+        if depth is not None and poses_are_jitter(camera, depth, clip):  # the model would take jitter for a move
+            camera = still_camera(frames, intrinsics, size)
 
     depth = torch.full((frames, 1, 1), torch.inf) if depth is None else depth
     notes = _estimates(camera, bool(fov_x_degrees), depth_ratio)

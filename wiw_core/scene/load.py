@@ -22,6 +22,7 @@ from ..tracking.points import Tracked
 from ..tracking.solve import TrackingLostError, require_tracked, track_clip
 from .assemble import assemble_scene
 from .conform import as_source
+from .depth_kind import check_kind
 from .scene import Scene
 
 AnyDepth = DepthMaps | Geometry
@@ -98,7 +99,8 @@ def scene_from_depth(
     geometry = _geometry(depth, kind, depth_ratio)
     require_fit("The depth", geometry.depth, len(footage.frames), footage.size)
     clip = track_clip(footage.frames, source.mask, progress)
-    return _assembled(source, geometry, clip, progress)
+    doubts = check_kind(depth, kind, geometry.depth, clip) if isinstance(depth, DepthMaps) else ()
+    return _assembled(source, geometry, clip, progress, *doubts)
 
 
 def _own_panels(footage: Footage) -> Layout:

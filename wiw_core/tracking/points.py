@@ -37,6 +37,18 @@ class Tracked(NamedTuple):
     tracks: list[Sightings]
     size: Size  # at which they were tracked
     cuts: tuple[int, ...]  # frames that share no points with the one before, and look unlike it too
+    follows: bool = False  # the camera moves, and keeps a large subject in its place in the frame
+
+    @property
+    def id_count(self) -> int:
+        """One more than the highest id."""
+        return max(int(each.ids.max(initial=0)) for each in self.tracks) + 1
+
+
+def shared(first: Sightings, second: Sightings) -> tuple[np.ndarray, np.ndarray]:
+    """The ids [N] of the points that both frames see, and their positions [2, N, 2] in each."""
+    ids, here, there = np.intersect1d(first.ids, second.ids, assume_unique=True, return_indices=True)
+    return ids, np.stack((first.uv[here], second.uv[there]))
 
 
 def inverse_depth_at(depth: Tensor, uv: np.ndarray, size: Size) -> np.ndarray:

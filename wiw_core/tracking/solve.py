@@ -17,12 +17,13 @@ from ..media.flow import grey
 from ..media.frames import Frames
 from ..progress import SILENT, Progress
 from .calibrate import Tracks, calibrate
-from .odometry import STILL_QUANTILE, Odometry
-from .points import MIN_POINTS, Sightings, Tracked, inverse_depth_at, track
+from .followed import without_followed_subject
+from .odometry import Odometry
+from .points import MIN_POINTS, Tracked, inverse_depth_at, track
 from .shape import estimate_shape
+from .stillness import STILL_PIXELS, is_still
 
 TRACKING_PIXELS = 640 * 480
-STILL_PIXELS = 1.0  # at the tracking size: a camera that never moves the picture this far is on a tripod
 CUT_LEVELS = 16  # a cut changes the picture by this many grey levels of 255 on average, and a blank wall does not
 MIN_FLICKER = 0.004  # depth whose scale changes by less than this from frame to frame is steady already
 NEAR_QUANTILE = 0.9  # of the points' inverse depths: the near ones, whose parallax shows whether the camera travels
@@ -48,20 +49,6 @@ class Solution:
     camera: Camera  # it keeps its last pose across each break
     depth_scales: Tensor  # [T]: multiplying each frame's depth by its scale removes flicker
     breaks: tuple[int, ...]  # frames at which tracking was lost
-
-
-def is_still(tracks: list[Sightings]) -> bool:
-    """Whether the camera is on a tripod: in every frame, many of the older points are where they were first seen."""
-    first: dict[int, tuple[np.ndarray, int]] = {}
-    for number, (ids, uv) in enumerate(tracks):
-        born = [first.setdefault(each, (place, number)) for each, place in zip(ids.tolist(), uv)]
-        old = np.array([birth <= number // 2 for _, birth in born], bool)
-        if old.sum() < MIN_POINTS:
-            return False
-        drift = np.linalg.norm(uv - np.array([place for place, _ in born]), axis=1)[old]
-        if np.quantile(drift, STILL_QUANTILE) > STILL_PIXELS:
-            return False
-    return True
 
 
 def track_clip(frames: Frames, mask: Tensor | None, progress: Progress = SILENT) -> Tracked:
@@ -95,14 +82,14 @@ def solve(
     intrinsics: Tensor | None = None,
     clip: Tracked | None = None,
 ) -> Solution:
-    """`intrinsics` is [4] or [T, 4]. `clip` is the frames' `track_clip`, if the caller has it already."""
+    """`intrinsics` is [4] or [T, 4]. `clip` is the tracks of the frames' still world, if the caller has them."""
     require_shape("The frames", frames.shape, ("T", "H", "W", 3))
     count, full = len(frames), (frames.shape[2], frames.shape[1])
     if depth is not None:
         require_shape("The depth", depth.shape, (count, "H", "W"))
-    clip = clip or track_clip(frames, None)
+    clip = clip or without_followed_subject(track_clip(frames, None), depth)
     given = estimate_shape(frames, depth, clip).intrinsics(full) if intrinsics is None else torch.as_tensor(intrinsics)
-    camera, (tracks, size, _) = still_camera(count, given, full), clip
+    camera, tracks, size = still_camera(count, given, full), clip.tracks, clip.size
     at_size = camera.resized(size).intrinsics.double().numpy()
     inverse_depth = [
         np.zeros(len(each.ids)) if depth is None else inverse_depth_at(depth[number], each.uv, size)
@@ -121,7 +108,7 @@ def solve(
         if count > 1 and np.abs(np.diff(path.log_scale)).mean() > MIN_FLICKER
         else np.ones(count)
     )
-    if is_still(tracks):
+    if is_still(clip):
         return Solution(camera, torch.from_numpy(scales).float(), ())
     near = np.quantile(np.nan_to_num(np.concatenate([np.zeros(1), *inverse_depth])), NEAR_QUANTILE)
     travels = np.linalg.norm(path.position - path.position.mean(0), axis=1).max() * near * at_size[0, 0] > STILL_PIXELS
