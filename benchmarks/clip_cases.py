@@ -27,16 +27,23 @@ class Clip:
         source = self.scene.camera
         return is_seen(self.shapes(frame), hits, source.c2w[frame], source.intrinsics[frame], source.size)
 
+    def truth(self, frame: int) -> tuple[Tensor, Tensor]:
+        """The true colours, and the still background that is hidden in this frame and seen in another."""
+        shapes = self.shapes(frame)
+        hits = trace(shapes, self.camera.c2w[frame], self.camera.intrinsics[frame], self.camera.size)
+        hidden = ~self._seen(frame, hits) & ~self.movers(hits.shape)
+        never = hidden.clone()
+        for other in range(len(self.scene)):
+            never[never.clone()] = ~self._seen(other, Hits(*(maps[never] for maps in hits)))
+        return self.paint(shapes, hits), hidden & ~never
+
     def score(self, view: View, alone: View, frames: list[int]) -> dict[str, float]:
         """Percentages over `frames`: background hidden now but seen at another time that `view` recovers, and
         pixels that it adds to the single-frame warp `alone` that are wrong."""
         totals = torch.zeros(4)
         for frame, rgb, support, own in zip(frames, *view.picture(frames)[:2], alone.picture(frames).support):
-            shapes = self.shapes(frame)
-            hits = trace(shapes, self.camera.c2w[frame], self.camera.intrinsics[frame], self.camera.size)
-            ever = torch.stack([self._seen(other, hits) for other in range(len(self.scene))])
-            hidden = ever.any(0) & ~ever[frame] & ~self.movers(hits.shape)
-            right = (support > 0) & ((rgb - self.paint(shapes, hits)).abs().mean(-1) <= WRONG_COLOUR)
+            colours, hidden = self.truth(frame)
+            right = (support > 0) & ((rgb - colours).abs().mean(-1) <= WRONG_COLOUR)
             added = (support > 0) & (own == 0)
             totals += torch.stack([(hidden & right).sum(), hidden.sum(), (added & ~right).sum(), added.sum()])
         return {"recovered": float(100 * totals[0] / totals[1]), "wrong": float(100 * totals[2] / totals[3])}

@@ -17,11 +17,11 @@ class SourceRenderer:
         self.shown, self.moments = shot.scene.frames_shown(shot.working), Moments(shot.scene, self.size, device)
 
     def __call__(self, frames: Tensor) -> Picture:
-        colours, depth = self.moments(self.times[frames])
+        moment = self.moments(self.times[frames])
         filmed = (self.shown[frames] < self.scene.filmed).to(self.device)[:, None, None]
-        known = filmed & ~self.scene.withheld.region(self.shown[frames], self.size, self.device)
-        depth = pick(depth, self.size).float()
-        return Picture(colours, torch.ones_like(depth), depth.where(depth > 0, torch.inf)).only(known)
+        known = filmed & ~moment.carried(self.scene.withheld.region(self.shown[frames], self.size, self.device))
+        depth = pick(moment.depth, self.size).float()
+        return Picture(moment.colours, torch.ones_like(depth), depth.where(depth > 0, torch.inf)).only(known)
 
 
 def source_view(shot: Shot, device: torch.device | None = None) -> View:

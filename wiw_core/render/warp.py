@@ -9,7 +9,7 @@ from ..camera.camera import Camera
 from ..depth.maps import MAX_STORED_PIXELS
 from ..grid import WORKING_PIXELS
 from ..images import box_mean, sample, size_of, within_area
-from ..scene.moments import Moments
+from ..scene.moments import Moment, Moments
 from ..scene.scene import Scene
 from .background import Background
 from .raster import NOTHING
@@ -50,18 +50,18 @@ class WarpRenderer:
         shown, withheld = self.shown[frames], self.scene.withheld
 
         # Each target pixel takes its colour from the source frame of the same moment.
-        colours, depth = self.moments(self.camera.time[frames])
-        surface = prepare(self._vacate(depth, shown, 0), self.source.size)
+        moment = self.moments(self.camera.time[frames])
+        surface = prepare(self._vacate(moment.depth, moment, shown, 0), self.source.size)
         lookup = reproject(surface, self.source[frames], self.target[frames], self.camera.size)
         u, v, inverse_depth, support = lookup
-        rgb = sample(colours, u, v).contiguous()
-        in_withheld = self._withhold(lookup, shown)
+        rgb = sample(moment.colours, u, v).contiguous()
+        in_withheld = self._withhold(lookup, moment, shown)
 
         # Holes take the still background that other frames saw.
         if self.background:
-            occluders = self._vacate(surface.inverse_depth, shown, torch.inf)
+            occluders = self._vacate(surface.inverse_depth, moment, shown, torch.inf)
             for n, frame in enumerate(frames.tolist()):
-                own = (min(int(shown[n]), self.scene.filmed - 1), colours[n], occluders[n])
+                own = (min(int(shown[n]), self.scene.filmed - 1), moment.colours[n], occluders[n])
                 self.background.fill(*own, self.camera[[frame]], rgb[n], support[n], inverse_depth[n])
             support.masked_fill_(in_withheld & (not withheld.shows_background), 0)
 
@@ -69,19 +69,21 @@ class WarpRenderer:
         depth = inverse_depth.reciprocal_().masked_fill_(support == 0, 0)
         return Picture(rgb.mul_(covered[..., None]), support.mul_(feather(covered)), depth)
 
-    def _vacate(self, maps: Tensor, shown: Tensor, value: float) -> Tensor:
+    def _vacate(self, maps: Tensor, moment: Moment, shown: Tensor, value: float) -> Tensor:
         """Maps [n, h, w] of those source frames, with `value` where the thing that was filmed is gone."""
-        withheld = self.scene.withheld
-        return maps.masked_fill(withheld.region(shown, size_of(maps), self.device), value) if withheld.vacant else maps
+        if not self.scene.withheld.vacant:
+            return maps
+        return maps.masked_fill(moment.carried(self.scene.withheld.region(shown, size_of(maps), self.device)), value)
 
-    def _withhold(self, lookup: Lookup, shown: Tensor) -> Tensor:
+    def _withhold(self, lookup: Lookup, moment: Moment, shown: Tensor) -> Tensor:
         """Lower the support, in place, of the target pixels that see the withheld region, and return those pixels."""
         withheld, (u, v, inverse_depth, support) = self.scene.withheld, lookup
         if withheld.is_empty:  # saves two lookups a frame
             return torch.zeros_like(support, dtype=torch.bool)
-        region = withheld.region(shown, self.source.size, self.device)[..., None].float()
+        region = moment.carried(withheld.region(shown, self.source.size, self.device))[..., None].float()
         inside = (sample(region, u, v)[..., 0] > 0) & (support > 0)
-        is_new = sample(withheld.coverage_at(shown, self.source.size, self.device), u, v)[..., 0] > 0.5
+        coverage = moment.carried(withheld.coverage_at(shown, self.source.size, self.device)[..., 0])
+        is_new = sample(coverage[..., None], u, v)[..., 0] > 0.5
         support[inside] *= withheld.support * is_new[inside]
         inverse_depth.masked_fill_(inside & (support == 0) & withheld.vacant, NOTHING)
         return inside
