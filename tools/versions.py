@@ -11,8 +11,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-# What the oldest ComfyUI holds before the pack is installed: the torch that it asks for, and another pack's OpenCV.
-OLDEST_HOST = ("torch==2.5.0", "torchvision==0.20.0", "torchaudio==2.5.0", "opencv-contrib-python==4.6.0.66")
+# What the oldest ComfyUI holds before the pack is installed: the libraries that it asks for, and another pack's
+# OpenCV. A newer transformers would bring a newer safetensors than our floor.
+OLDEST_HOST = (
+    "transformers==4.50.3",
+    "torch==2.5.0",
+    "torchvision==0.20.0",
+    "torchaudio==2.5.0",
+    "opencv-contrib-python==4.6.0.66",
+)
 # Every reader and writer, the goldens, the solver, and the adapter in a real server.
 QUICK_TESTS = (
     "tests/parity",

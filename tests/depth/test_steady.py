@@ -160,7 +160,7 @@ def test_a_scene_refines_only_estimated_depth_and_keeps_it_in_the_scale_of_its_p
     else:
         assert float((scene.depth / depth).median()) == pytest.approx(1, abs=0.03)
         assert (scene.depth * true).flatten(1).median(1).values.log().diff().std() < 0.005
-        assert scene.depth_error.max() > scene.depth_error.min() > 0
+        assert scene.depth_error.max() > scene.depth_error.min() >= 0
 
 
 def test_a_solvers_scales_keep_their_drift_and_lose_their_noise():

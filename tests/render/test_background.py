@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from benchmarks.clip_cases import room_clip
 from benchmarks.warp_cases import ROOM_MOVES, orbited, placed, room, soften
 from wiw_core import warp
-from wiw_core.render.background import KEYS, choose_keys
+from wiw_core.render.keys import KEYS, choose_keys
 
 TARGETS = {
     "30° orbit": (93, 0.7),

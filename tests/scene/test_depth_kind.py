@@ -14,7 +14,7 @@ def made(frames, maps, kind="auto"):
 
 
 def sliding_band():
-    """A band that slides over a wall. It has no floor and no outline that curves, so only its motion shows its place."""
+    """A band that slides over a wall. It has no floor and no outline that curves, so only motion shows its place."""
     wall, band = resize(torch.rand(2, 30, 50, 3, generator=torch.Generator().manual_seed(0)), (320, 180))
     frames, disparity = wall.repeat(8, 1, 1, 1), torch.full((8, 180, 320), 0.2)
     for number in range(8):

@@ -12,7 +12,7 @@ from ..grid import Size
 from ..images import box_mean, erode, resize, size_of, stretch
 from ..media.spool import one_at_a_time
 from ..scene.shot import Shot
-from .reproject import MIN_SUPPORT
+from .trust import MIN_SUPPORT
 from .view import Picture
 from .warp import warp
 
@@ -115,6 +115,7 @@ def finish(
         return (resize(frame, shot.camera.size) for frame in taken)
     # What is painted in a withheld region, or borrowed from behind it, is a guess and so no source of detail.
     scene = dataclasses.replace(shot.scene, withheld=shot.scene.withheld.without_evidence())
-    view = warp(scene, shot.camera, device=device)
+    # Detail is used only where the take agrees with it, which is a better test than the depth's likely error.
+    view = warp(scene, shot.camera, device=device, doubt_depth=False)
     finisher, render = Finisher(shot.camera.size, detail, colour, view.device), view.start()
     return (finisher(frame.to(view.device).float(), render(torch.tensor([n]))).cpu() for n, frame in enumerate(taken))

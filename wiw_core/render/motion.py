@@ -9,10 +9,11 @@ from ..camera.camera import Camera
 from ..camera.reprojection import pixel_index, transfer, transfer_matrix
 from ..depth.objects import grow_over_object
 from ..grid import Size
-from ..images import dilate, erode, pick, pixel_centres
+from ..images import dilate, erode, pick, pixel_centres, size_of
 
 DEPTH_MARGIN = 0.07  # inverse depths that differ by less than this fraction are the same surface
 COLOUR_MARGIN = 0.05  # a colour differs if it is this far outside the range of the other frame's nearby colours
+SUBCELLS = 3
 OBJECT_CELLS = 16  # how many cells a moving region may grow over the object that it is part of
 BLACK_OFFSET = 0.02  # added to both colours of a ratio, so that noise in the blacks does not set the exposure
 GAIN_RANGE = (0.7, 1.4)  # half a stop each way; a larger ratio is more likely a mismatch than a change of exposure
@@ -35,9 +36,13 @@ class Thumbnail(NamedTuple):
 
 
 def thumbnail(inverse_depth: Tensor, colour: Tensor) -> Thumbnail:
-    planes = colour.flatten(0, 1)
+    """`inverse_depth` has SUBCELLS values along each side of a cell, so that its extremes miss no thin pole."""
+    planes, size = colour.flatten(0, 1), size_of(colour[:, 0])
+    depths = (
+        pick(maps, size) for maps in (inverse_depth, dilate(inverse_depth, SUBCELLS), erode(inverse_depth, SUBCELLS))
+    )
     extremes = (dilate(planes, 1).view_as(colour), erode(planes, 1).view_as(colour))
-    return Thumbnail(inverse_depth, colour, dilate(inverse_depth, 1), erode(inverse_depth, 1), *extremes)
+    return Thumbnail(next(depths), colour, next(depths), next(depths), *extremes)
 
 
 def stack(thumbnails: list[Thumbnail]) -> Thumbnail:

@@ -31,6 +31,10 @@ MAX_TRIM_FRACTION = 0.25  # of an object's width, so that thin things are never 
 MIN_BULGE = 1.005  # the middle of a round part must be this many times nearer than its end, which noise is not
 ROUND_WIDTH_OVER_DEPTH = 3  # seen from the side, a round object hides a third of its width behind its outline
 COVERED_DEPTH = 4  # the side of what an object covers is taken to be this many times as deep as it is wide
+CUT_OVER_WIDTH = 1.0  # an object that the border cuts is taken to go on outside by this much of the cut's length
+MAX_CUT_REACH = 0.12  # and by no more than this fraction of the frame's longer side
+CUT_SPREAD = 0.6  # it widens by this fraction on the way, as a ball does
+MIN_CUT_STEP = 1.15  # it is this many times nearer than what is beside it on the border
 
 
 Projected = tuple[Tensor, Tensor, Tensor]  # u, v and inverse depth in the target
@@ -152,6 +156,48 @@ def resolve_outlines(
     _draw_strips(buffer, *under, (reach_u, reach_v), frame, sliding & (outwards.abs() == 1))
     trimmed, inwards = runs(error.int())
     # A network's outline is often a pixel or two inside the object's, which leaves its colours on the background.
-    spoilt, beyond = runs(((gap > MIN_SLIDE).int() + (gap > WIDE_GAP) * surface.guessed.take(front)).int())
+    spoilt, beyond = runs(
+        ((gap > MIN_SLIDE).int() + (gap > WIDE_GAP) * (surface.guessed.take(front) | surface.is_estimated)).int()
+    )
     behind = (front[spoilt] + (1 + beyond) * outwards[spoilt]).clamp(0, surface.inverse_depth.numel() - 1)
     return torch.cat((behind, front[trimmed] - inwards * outwards[trimmed]))
+
+
+def continue_past_border(surface: Surface, matrix: Tensor, reaches: tuple[Tensor, Tensor], buffer: DepthBuffer) -> None:
+    """Draw the rest of each object that the frame's border cuts, which hides background once the camera pulls back."""
+    count, height, width = surface.inverse_depth.shape
+    pixels = torch.arange(surface.inverse_depth.numel(), device=matrix.device).view(count, height, width)
+    borders = (
+        (pixels[:, [0, -1]], surface.edges[0][:, [0, -1]], (0, 1)),
+        (pixels[..., [0, -1]].mT, surface.edges[1][..., [0, -1]].mT, (1, 0)),
+    )
+    for border, edges, (along_x, along_y) in borders:  # each is [N, 2, length], and its edges are one longer
+        length, inverse_depth = border.shape[2], surface.inverse_depth.take(border)
+        position = torch.arange(length + 1, device=matrix.device)
+        first = (position * edges).cummax(2).values[..., :-1]
+        last = position.where(edges, length).flip(2).cummin(2).values.flip(2)[..., 1:] - 1
+        ends, beside = (
+            torch.stack([inverse_depth.gather(2, each.clamp(0, length - 1)) for each in pair])
+            for pair in ((first, last), (first - 1, last + 1))
+        )
+        # Far along from its outline, a run has more likely become the floor or a wall.
+        reach = (CUT_OVER_WIDTH * (last - first + 1)).clamp(max=MAX_CUT_REACH * max(width, height))
+        from_ends = torch.stack((position[:-1] - first, last - position[:-1]))
+        is_cut = ((ends > MIN_CUT_STEP * beside) & (from_ends <= 2 * reach)).any(0)
+        pixel, inverse_depth = border[is_cut], inverse_depth[is_cut]
+        outwards = (reach * reach.new_tensor([[-1], [1]]))[is_cut]
+        frame, x, y = pixel // (height * width), pixel % width + 0.5, pixel // width % height + 0.5
+
+        sideways = (CUT_SPREAD * (from_ends[0].minimum(reach) - from_ends[1].minimum(reach)) / 2)[is_cut]
+        start, end = (
+            transfer(
+                matrix[..., frame],
+                x + along_x * out + along_y * side,
+                y + along_y * out + along_x * side,
+                inverse_depth,
+            )
+            for out, side in ((outwards.sign(), 0), (outwards, sideways))
+        )
+        reach_u, reach_v = ((1 + CUT_SPREAD) * each.take(pixel) for each in reaches)
+        strips = ((u, v, inverse_depth * scale) for u, v, scale in (start, end))
+        _draw_strips(buffer, next(strips), next(strips), (reach_u, reach_v), frame, reach_u >= 0)

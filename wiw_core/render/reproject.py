@@ -13,16 +13,17 @@ from ..camera.camera import Camera
 from ..camera.reprojection import transfer, transfer_matrix
 from ..grid import Size
 from ..images import pick, pixel_centres, size_of
-from .outlines import MIN_SLIDE, resolve_outlines
+from .fragments import torn_off
+from .outlines import MIN_SLIDE, continue_past_border, resolve_outlines
 from .raster import NOTHING, OCCLUDER_BIAS, DepthBuffer
-from .surface import AXES, Surface, sides
+from .surface import AXES, Surface, pushed_back, sides
+from .trust import MIN_SUPPORT, DepthError
 
 OVERLAP = 0.51  # half a patch, and a little so that rounding opens no crack
 MAX_REACH = 48  # target pixels; a patch larger than this is touching the lens
 SHARP_AREA = 2.0  # target pixels that a source pixel can cover before its support falls
-MIN_SUPPORT = 0.25  # a magnified patch is blurred, but still shows the right colour
-FILLED_PENALTY = 0.5  # the fraction of its support that a pixel loses if its depth was unknown
-GUESSED_PENALTY = 0.25  # the fraction lost if its depth was guessed, once the camera has travelled
+FILLED_PENALTY = 0.625  # the fraction of its support that a pixel of unknown depth loses, once the camera has travelled
+BORDER_SLACK = 0.1  # source pixels by which a lookup may fall outside the frame
 
 
 class Lookup(NamedTuple):
@@ -67,15 +68,32 @@ def _project(surface: Surface, matrix: Tensor) -> Patches:
 
 
 def _depth_confidence(surface: Surface, matrix: Tensor) -> Tensor:
-    parallax = matrix[:2, 3].norm(dim=0) * surface.inverse_depth.mean((1, 2))
-    guessing = GUESSED_PENALTY * (parallax / MIN_SLIDE).clamp(max=1)[:, None, None]
-    return (1 - guessing * surface.guessed).mul_(1 - FILLED_PENALTY * surface.filled)
+    travel = matrix[:2, 3].norm(dim=0) * surface.inverse_depth.mean((1, 2))
+    return 1 - FILLED_PENALTY * (travel / MIN_SLIDE).clamp(max=1)[:, None, None] * surface.filled
 
 
-def reproject(surface: Surface, source: Camera, target: Camera, size: Size) -> Lookup:
-    """Visibility is solved at `target.size`, and the lookup is given at `size`, which may be finer."""
+def _parallax(surface: Surface, matrix: Tensor) -> Tensor:
+    """The target pixels that each source pixel moves for each unit of its inverse depth."""
+    matrix, centres = matrix[..., None, None], pixel_centres(size_of(surface.inverse_depth), matrix.device)
+    *position, scale = transfer(matrix, *centres, surface.inverse_depth)
+    along_u, along_v = (torch.addcmul(row[3], each, matrix[2, 3], value=-1) for row, each in zip(matrix, position))
+    return along_u.square_().addcmul_(along_v, along_v).sqrt_().mul_(scale)
+
+
+def reproject(surface: Surface, source: Camera, target: Camera, size: Size, error: DepthError | None) -> Lookup:
+    """Visibility is solved at `target.size`, and the lookup is given at `size`, which may be finer.
+
+    With no `error`, the surface's depth is trusted at any parallax.
+    """
     device = surface.inverse_depth.device
     matrix = transfer_matrix(source, target, device)
+    most_support = torch.ones_like(surface.inverse_depth)
+    if surface.is_estimated:
+        parallax = _parallax(surface, matrix)
+        if error is not None:
+            most_support = error.trust(parallax * (size[0] / target.size[0]))
+        if (torn := torn_off(surface.inverse_depth, parallax)).any():
+            surface, most_support = pushed_back(surface, torn), most_support.masked_fill_(torn, 0)
     patches = _project(surface, matrix)
     facing = (patches.area > 0).float()
     buffer = DepthBuffer(len(source), target.size, device)
@@ -85,10 +103,13 @@ def reproject(surface: Surface, source: Camera, target: Camera, size: Size) -> L
     unreliable = resolve_outlines(
         surface, matrix, source.intrinsics[:, 0].to(device), (patches.reach_u, patches.reach_v), buffer
     )
+    # These hide only the frame's own pixels. Other frames may have seen how the objects really go on.
+    outside = DepthBuffer(len(source), target.size, device)
+    continue_past_border(surface, matrix, (patches.reach_u, patches.reach_v), outside)
 
     area = patches.area.clamp_(min=1e-3)
     support = (SHARP_AREA / area).clamp_(MIN_SUPPORT, 1).mul_(_depth_confidence(surface, matrix)).mul_(facing)
-    support.view(-1)[unreliable] = 0
+    support.clamp_(max=most_support).view(-1)[unreliable] = 0
     winner, inverse_depth = buffer.result()
     patch = winner.clamp(min=0).flatten()
     u, v, ux, uy, vx, vy, area, support, x, y = (
@@ -104,4 +125,7 @@ def reproject(surface: Surface, source: Camera, target: Camera, size: Size) -> L
         return shift.add_(pick(centre, size)).div_(length)
 
     x, y = within_patch(x, -vy, uy, source.size[0]), within_patch(y, vx, -ux, source.size[1])
-    return Lookup(x, y, pick(inverse_depth, size), pick(support.mul_(winner != NOTHING), size))
+    support = pick(support.mul_((winner != NOTHING) & (outside.result()[1] <= inverse_depth)), size)
+    for position, length in zip((x, y), source.size):  # a patch's rectangle reaches past a slanted border
+        support.masked_fill_((position - 0.5).abs_() > 0.5 + BORDER_SLACK / length, 0)
+    return Lookup(x, y, pick(inverse_depth, size), support)

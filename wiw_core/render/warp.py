@@ -12,12 +12,16 @@ from ..images import box_mean, sample, size_of, within_area
 from ..scene.moments import Moment, Moments
 from ..scene.scene import Scene
 from .background import Background
+from .fragments import small_parts
+from .keys import KeyFrames
 from .raster import NOTHING
 from .reproject import Lookup, reproject
 from .surface import prepare
+from .trust import DepthErrors, has_estimated_depth
 from .view import Picture, View, render_device
 
 FEATHER_RADIUS = 8  # pixels at the working size: the VAE mixes a hole's fill into the latents around it
+BORROWED_SUPPORT = 0.7  # lower than a frame's own pixels, because light and alignment differ between frames
 AREA_SLACK = 1.01  # so that a size which rounding has put just over a limit is not resampled
 
 
@@ -29,7 +33,9 @@ def feather(covered: Tensor, radius: int = FEATHER_RADIUS, outside: float | None
 class WarpRenderer:
     """Holds key frames on the device, so it lives only as long as one rendering does."""
 
-    def __init__(self, scene: Scene, camera: Camera, whole_clip: bool, hold: bool, device: torch.device) -> None:
+    def __init__(
+        self, scene: Scene, camera: Camera, whole_clip: bool, hold: bool, doubt_depth: bool, device: torch.device
+    ) -> None:
         self.scene, self.camera, self.device = scene, camera, device
         self.shown = scene.frames_shown(camera)
         self.has_evidence = (self.shown < scene.filmed) | hold
@@ -41,7 +47,13 @@ class WarpRenderer:
         self.source = scene.camera.at(camera.time).resized(within_area(colour_size, pixels))
         self.target = camera.resized(within_area(camera.size, pixels))
         self.moments = Moments(scene, colour_size, device)
-        self.background = Background(scene, self.source.size, colour_size, device) if whole_clip else None
+        self.is_estimated = has_estimated_depth(scene)
+        self.depth_errors = DepthErrors(scene) if doubt_depth and self.is_estimated else None
+        self.background = (
+            Background(KeyFrames(scene, self.source.size, colour_size, self.is_estimated, device))
+            if whole_clip
+            else None
+        )
 
     def __call__(self, frames: Tensor) -> Picture:
         if not self.has_evidence[frames].any():
@@ -51,8 +63,10 @@ class WarpRenderer:
 
         # Each target pixel takes its colour from the source frame of the same moment.
         moment = self.moments(self.camera.time[frames])
-        surface = prepare(self._vacate(moment.depth, moment, shown, 0), self.source.size)
-        lookup = reproject(surface, self.source[frames], self.target[frames], self.camera.size)
+        surface = prepare(self._vacate(moment.depth, moment, shown, 0), self.source.size, self.is_estimated)
+        source, target = self.source[frames], self.target[frames]
+        errors = self.depth_errors(surface, shown, source, target) if self.depth_errors else None
+        lookup = reproject(surface, source, target, self.camera.size, errors)
         u, v, inverse_depth, support = lookup
         rgb = sample(moment.colours, u, v).contiguous()
         in_withheld = self._withhold(lookup, moment, shown)
@@ -61,10 +75,15 @@ class WarpRenderer:
         if self.background:
             occluders = self._vacate(surface.inverse_depth, moment, shown, torch.inf)
             for n, frame in enumerate(frames.tolist()):
-                own = (min(int(shown[n]), self.scene.filmed - 1), moment.colours[n], occluders[n])
-                self.background.fill(*own, self.camera[[frame]], rgb[n], support[n], inverse_depth[n])
+                own = (min(int(shown[n]), self.scene.filmed - 1), moment.colours[n], occluders[n], source[[n]])
+                # Other frames' depth is taken to be as wrong as this frame's is on average.
+                trust = support[n].sum().add(1) / (support[n].count_nonzero() + 1) if errors else 1.0
+                borrowed = self.background.fill(*own, self.camera[[frame]], rgb[n], support[n] == 0, inverse_depth[n])
+                support[n].view(-1)[borrowed] = BORROWED_SUPPORT * trust
             support.masked_fill_(in_withheld & (not withheld.shows_background), 0)
 
+        if self.is_estimated:
+            support.masked_fill_(small_parts(support > 0), 0)
         covered = support.mul_(self.has_evidence[frames].to(self.device)[:, None, None]).sign()
         depth = inverse_depth.reciprocal_().masked_fill_(support == 0, 0)
         return Picture(rgb.mul_(covered[..., None]), support.mul_(feather(covered)), depth)
@@ -90,13 +109,21 @@ class WarpRenderer:
 
 
 def warp(
-    scene: Scene, camera: Camera, whole_clip: bool = True, device: torch.device | None = None, hold: bool = False
+    scene: Scene,
+    camera: Camera,
+    whole_clip: bool = True,
+    device: torch.device | None = None,
+    hold: bool = False,
+    doubt_depth: bool = True,
 ) -> View:
     """A view of `scene` from `camera`, at `camera.size`. Nothing is rendered until it is asked for.
 
     With `whole_clip`, background that a frame hides is taken from the frames that saw it. Past the end of
-    an extended clip there is no evidence, or with `hold`, its last frame.
+    an extended clip there is no evidence, or with `hold`, its last frame. With `doubt_depth`, support falls
+    where estimated depth is likely to misplace a pixel.
     """
     scene.frames_shown(camera)  # refuses a camera that was made for a longer clip
     device = render_device(device)
-    return View(scene, camera, functools.partial(WarpRenderer, scene, camera, whole_clip, hold, device), device)
+    return View(
+        scene, camera, functools.partial(WarpRenderer, scene, camera, whole_clip, hold, doubt_depth, device), device
+    )

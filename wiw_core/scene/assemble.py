@@ -19,8 +19,6 @@ from ..tracking.solve import solve, track_clip
 from ..tracking.stillness import poses_are_jitter
 from .scene import Scene
 
-NETWORK_DEPTH_ERROR = 0.02  # of inverse depth, as a fraction of the clip's nearest
-
 
 def _given_intrinsics(footage: Footage, geometry: Geometry | None, fov_x_degrees: float | None) -> Tensor | None:
     if fov_x_degrees:
@@ -57,7 +55,7 @@ def assemble_scene(
     clip = without_followed_subject(clip or track_clip(footage.frames, mask), geometry.depth if geometry else None)
     origin = geometry.origin if geometry else "measured"
     depth, owns_depth = (geometry.depth, geometry.owns_depth) if geometry else (None, False)
-    error = None if origin == "measured" else torch.full((frames, 1, 1), NETWORK_DEPTH_ERROR)
+    error = None if origin == "measured" else torch.zeros(frames, 1, 1)
 
     intrinsics, depth_ratio = _given_intrinsics(footage, geometry, fov_x_degrees), None
     poses = geometry.c2w if geometry and intrinsics is not None else None
@@ -65,7 +63,7 @@ def assemble_scene(
         options = {"undo_drift": poses is None, "in_place": owns_depth}
         depth, found = steady_depth(footage.frames, depth, clip.tracks, clip.size, clip.cuts, progress, **options)
         if found is not None:
-            error, owns_depth = found.add_(error), True
+            error, owns_depth = found, True
     if intrinsics is None or origin == "relative":
         focal = None if intrinsics is None else float(intrinsics[:, 0].median()) / max(size)
         shape = estimate_shape(footage.frames, depth, clip, focal, offset_is_lost=origin == "relative")

@@ -30,8 +30,9 @@ class Scene:
     breaks: tuple[int, ...] = ()  # frames at which the camera's track starts afresh, as after a cut
     withheld: Withheld = NOTHING_WITHHELD  # where an edit has painted over the frames
     unfilmed: int = 0  # frames at the end that were added to go on past the clip
-    # [T, h, w], at any resolution: the likely error of inverse depth, as a fraction of the clip's nearest.
-    depth_error: Tensor | None = None  # None for measured depth
+    # [T, h, w], at any resolution: how far a network's inverse depth disagreed with itself over time, or with the
+    # picture's edges, as a fraction of its range. It is None for measured depth.
+    depth_error: Tensor | None = None
     notes: tuple[str, ...] = ()  # what had to be estimated to make it, in words for the artist
 
     def __post_init__(self) -> None:
