@@ -84,6 +84,8 @@ def moving_cells(own: Thumbnail, found: Comparison, weights: Tensor) -> Tensor:
     """[1, h, w]. A thing has moved if any frame saw past it, or if the frames that see it mostly dispute its colour."""
     votes = ((found.disputed.float() - found.agreed.float()) * weights[:, None, None]).sum(0, keepdim=True)
     on_outline = own.nearest > own.farthest * (1 + OUTLINE_MARGIN)  # where a cell's colour is a mixture
-    moving = found.seen_through.any(0, keepdim=True) | ((votes > 0) & ~on_outline)
+    # A cell on a blurred edge floats between two surfaces, so other frames see past it though nothing has moved.
+    is_solid = own.inverse_depth > own.nearest * (1 - DEPTH_MARGIN)
+    moving = (found.seen_through.any(0, keepdim=True) & is_solid) | ((votes > 0) & ~on_outline)
     # The middle of a slow thing is never uncovered, so follow it in from its edges.
     return grow_over_object(moving, own.inverse_depth, OBJECT_CELLS, OBJECT_CELLS)
