@@ -13,7 +13,7 @@ from ..images import dilate, erode, pick, pixel_centres, size_of
 
 DEPTH_MARGIN = 0.07  # inverse depths that differ by less than this fraction are the same surface
 COLOUR_MARGIN = 0.05  # a colour differs if it is this far outside the range of the other frame's nearby colours
-SUBCELLS = 3
+SUBCELLS = 3  # values of depth along each side of a cell
 OBJECT_CELLS = 16  # how many cells a moving region may grow over the object that it is part of
 BLACK_OFFSET = 0.02  # added to both colours of a ratio, so that noise in the blacks does not set the exposure
 GAIN_RANGE = (0.7, 1.4)  # half a stop each way; a larger ratio is more likely a mismatch than a change of exposure

@@ -26,7 +26,7 @@ MIN_BENEFIT, FULL_BENEFIT = 0.1, 0.25
 NOISE = 0.005  # a mismatch this small is not worth a shift
 MAX_RELIGHTING = 3  # times COLOUR_MARGIN: the difference at which a cell counts a quarter towards the gain
 MAX_VIGNETTE, VIGNETTE_RIDGE = 0.7, 5.0  # one stop at most, and none unless many cells have moved across the frame
-DISPUTE = 0.3  # the fraction of 3x3 cells that must differ in colour to mark something that has moved
+DISPUTE = 0.2  # the fraction of 3x3 cells that must differ in colour to mark something that has moved
 DISPUTE_RADIUS = 2  # cells by which that mark is widened, since a thing matches its background in places
 
 
@@ -147,6 +147,8 @@ def register(
     colour = colour.lerp(shifted, _enlarged(benefit, size))
 
     vignette, gains, exposed = _exposure(own.colour, colour, uv, still, gain)
+    # Resampling has blurred the keys. Unless the frame is blurred too, every thin line in it would be disputed.
+    exposed = F.avg_pool2d(exposed, 3, 1, 1, count_include_pad=False)
     brightest, darkest = (extreme(colour.flatten(0, 1), 1).view_as(colour) for extreme in (dilate, erode))
     differs = compared & (torch.maximum(exposed - brightest, darkest - exposed).amax(1) > COLOUR_MARGIN)
     disputed = dilate(F.avg_pool2d(differs.float(), 3, 1, 1, count_include_pad=False) > DISPUTE, DISPUTE_RADIUS)

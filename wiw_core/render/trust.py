@@ -21,6 +21,7 @@ NEARNESS_ERROR = 0.15  # of the pixel's distance from the far end of that range:
 RELIEF_ERROR = 0.1  # of its distance from what the move holds still, which a wrong offset or lens stretches
 LOCAL_ERROR = 0.2  # of the range round the pixel, which is large at edges, on thin parts and on steep slopes
 LOCAL_CELL = 4  # pixels; that range is taken over 3x3 cells of this size
+DISAGREEMENT_ERROR = 0.5  # this part of `Scene.depth_error` is added, since steadying removes the rest
 # Support falls as a power of the error, in pixels, past a limit. A token's rounds to 1 until about 1.3 times the first
 # limit, which is short of half a token. A surface that is misplaced as a whole is still a plausible picture, so its
 # support falls slowly. A local error bends an object out of shape, so there it falls fast.
@@ -72,7 +73,7 @@ class DepthErrors:
         inverse_depth = pick(surface.inverse_depth, cells)
         local = LOCAL_ERROR * box_mean(dilate(inverse_depth, 1) - erode(inverse_depth, 1), 1)
         if self.scene.depth_error is not None:
-            local += span * stretch(self.scene.depth_error[frames].to(inverse_depth), cells)
+            local += DISAGREEMENT_ERROR * span * stretch(self.scene.depth_error[frames].to(inverse_depth), cells)
         held = _held_inverse_depth(source, target).to(inverse_depth).clamp(self.far, self.near)[:, None, None]
         total = local + RANGE_ERROR * span + NEARNESS_ERROR * (inverse_depth - self.far).clamp(min=0)
         total += RELIEF_ERROR * (inverse_depth - held).abs()
