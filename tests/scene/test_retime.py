@@ -73,3 +73,11 @@ def test_frozen_chunks_and_short_ranges_get_their_own_prompt():
     timed = [(frozen, retime.frozen_frames(shot.camera.time)), (brief, torch.arange(60) == 50)]
     prompts = shot_job(shot, [usual], 0, timed=timed).prompts
     assert list(map(id, prompts)) == list(map(id, [usual, frozen, frozen, brief]))
+
+
+def test_slow_motion_does_not_pop_where_the_nearest_frame_changes():
+    """The second frame differs in a way that no motion explains, as hair does."""
+    scene = wall(2, (96, 64))
+    scene = dataclasses.replace(scene, frames=scene.frames[:1] * torch.tensor([1, 0.5]).view(2, 1, 1, 1))
+    steps = warp(scene, scene.camera.at(torch.linspace(0, 1, 9))).rgb.diff(dim=0).abs().mean((1, 2, 3))
+    assert 0 < steps.max() < 1.5 * steps.mean()

@@ -59,8 +59,13 @@ def decode(source: Source, seek: float = 0.0) -> Generator[tuple[float, av.Video
         decoder.thread_type = "AUTO"
         if seek and stream.time_base:
             container.seek(int(seek / stream.time_base), stream=stream)
-        for number, frame in enumerate(container.decode(stream)):
-            yield float(number / _rates(stream)[-1]) if frame.pts is None else frame.time, frame, stream
+        try:
+            for number, frame in enumerate(container.decode(stream)):
+                yield float(number / _rates(stream)[-1]) if frame.pts is None else frame.time, frame, stream
+        finally:
+            # PyAV frees a decoder while it holds the GIL. If some library has turned PyAV's log on, a decoding thread
+            # that reports damage then waits for the GIL for ever. Flushing lets the threads finish first.
+            decoder.flush_buffers()
 
 
 def count_frames(source: Source, limit: int) -> int:

@@ -154,7 +154,8 @@ def resolve_outlines(
     span = extent.clamp(max=MAX_COVERED)
     under = (projected(far, outwards), projected(far / (1 + COVERED_DEPTH * span / focal), -outwards * span))
     _draw_strips(buffer, *under, (reach_u, reach_v), frame, sliding & (outwards.abs() == 1))
-    trimmed, inwards = runs(error.int())
+    # However small the error, the outermost pixel is mixed with a background that is no longer beside it.
+    trimmed, inwards = runs(error.int().maximum((sliding & (extent * MAX_TRIM_FRACTION >= 1)).int()))
     # A network's outline is often a pixel or two inside the object's, which leaves its colours on the background.
     spoilt, beyond = runs(
         ((gap > MIN_SLIDE).int() + (gap > WIDE_GAP) * (surface.guessed.take(front) | surface.is_estimated)).int()
