@@ -16,6 +16,8 @@ from .registration import Registration, register
 
 MIN_AGREEMENT = 0.6  # a key that disputes more of the current frame is badly aligned, or from another shot
 MAX_DISPUTES = 0.4  # the fraction of the keys that may dispute a part of the frame which stands still
+LENDERS = 8  # keys that lend to one frame; fitting each to it is the slowest step
+BACKUP_WORTH = 0.01  # of a key's score where another's is better, since the other may fail
 ROUNDS = 3  # keys that are tried for each hole, best first
 # How far an object that the border cuts may go on outside the frame, as a fraction of the frame's width.
 CUT_REACH = 0.05
@@ -40,6 +42,19 @@ def _is_hidden(own: Tensor, refused: Tensor, x: Tensor, y: Tensor, inverse_depth
     return torch.where(in_frame, is_covered, ~cut_off)
 
 
+def _lenders(scores: Tensor) -> Tensor:
+    """At most LENDERS of the keys, by their `scores` [keys, holes]. Each adds the most to those before it."""
+    chosen, best, scores = [], torch.zeros_like(scores[0]), scores.clone()
+    for _ in range(min(LENDERS, len(scores))):
+        gain, key = (scores - best).maximum(BACKUP_WORTH * scores).sum(1).max(0)
+        if gain <= 0:
+            break
+        chosen.append(int(key))
+        best = best.maximum(scores[key])
+        scores[key] = 0
+    return torch.tensor(chosen, dtype=torch.long, device=scores.device)
+
+
 class Background:
     def __init__(self, keys: KeyFrames) -> None:
         self.keys, self.camera, self.small, self.device = keys, keys.camera, keys.small, keys.device
@@ -47,7 +62,7 @@ class Background:
     def _proposals(
         self, keys: list[int], slots: Tensor, usable: Tensor, frame: int, target: Camera
     ) -> tuple[Tensor, Tensor]:
-        """For each cell of the target, the best few keys and the inverse depth that each proposes, [rounds, cells]."""
+        """For each key and each cell of the target, [keys, cells]: its score, and the inverse depth it proposes."""
         cells = self.keys.cells[slots]
         matrix = transfer_matrix(self.small[keys], target, self.device)[..., None, None]
         u, v, scale = transfer(matrix, *pixel_centres(self.small.size, self.device), cells)
@@ -62,13 +77,7 @@ class Background:
         recency = 1 / (2 + (torch.tensor(keys, device=self.device) - frame).abs())[:, None, None]
         score = (recency + (closed >= 0) * in_front + (erode(closed, 1) >= 0) * in_front) * (proposed >= 0)
         score *= in_front | (closed < 0)
-        choices, depths = [], []
-        for _ in range(min(ROUNDS, len(keys))):
-            best, choice = score.max(0, keepdim=True)
-            choices.append(choice.flatten())
-            depths.append(proposed.gather(0, choice).where(best > 0, NOTHING).flatten())
-            score.scatter_(0, choice, 0)
-        return torch.stack(choices), torch.stack(depths)
+        return score.flatten(1), proposed.flatten(1)
 
     def _rim_depths(self, keys: list[int], target: Camera) -> Tensor:
         """The nearest inverse depth [H, W] at which the keys put the rim of a still thing, or NOTHING."""
@@ -132,24 +141,26 @@ class Background:
         found = compare(mine.picked(probe.size), probe, others, self.small[keys])
         agreed, disputed = found.agreed.sum((1, 2)), found.disputed.sum((1, 2))
         coarse = target.resized(within_area(target.size, THUMBNAIL_PIXELS))
-        choices, proposals = self._proposals(keys, slots, agreed >= MIN_AGREEMENT * (agreed + disputed), frame, coarse)
-        cells = torch.arange(len(choices[0]), device=self.device).view(1, *coarse.size[::-1])
+        scores, proposals = self._proposals(keys, slots, agreed >= MIN_AGREEMENT * (agreed + disputed), frame, coarse)
+        cells = torch.arange(scores.shape[1], device=self.device).view(1, *coarse.size[::-1])
         cell = pick(cells, target.size).take(holes)
-        wanted = cell.unique()
-        if not len(used := choices[:, wanted][proposals[:, wanted] >= 0].unique()):
+        if not len(used := _lenders(scores[:, cell.unique()])):
             return filled[0]
-        fitted, refused = self._registered(frame, mine, source, [keys[n] for n in used.tolist()], found.gain[used])
+        lenders, slots = [keys[each] for each in used.tolist()], slots[used]
+        scores, choices = scores[used].topk(min(ROUNDS, len(used)), dim=0)
+        proposals = proposals[used].gather(0, choices).where(scores > 0, NOTHING)
+        fitted, refused = self._registered(frame, mine, source, lenders, found.gain[used])
 
         width, key_size = target.size[0], own.new_tensor(self.camera.size)[:, None]
-        to_key = transfer_matrix(target, self.camera[keys], self.device).flatten(0, 1)
-        from_key = transfer_matrix(self.camera[keys], target, self.device).flatten(0, 1)
+        to_key = transfer_matrix(target, self.camera[lenders], self.device).flatten(0, 1)
+        from_key = transfer_matrix(self.camera[lenders], target, self.device).flatten(0, 1)
         to_source = transfer_matrix(target, source, self.device)
         # An object's unseen side, and the rim of a still thing, hide what is behind them.
         nearest = (inverse_depth * (1 - DEPTH_MARGIN)).maximum(self._rim_depths(keys, target) * (1 - CLEARLY_NEARER))
         for choice, proposal in zip(choices, proposals):
             trying = (proposal[cell] >= 0).nonzero()[:, 0]
             pixel, key, guess = holes[trying], choice[cell[trying]], proposal[cell[trying]]
-            u, v, lender = pixel % width + 0.5, pixel // width + 0.5, torch.searchsorted(used, key)
+            u, v = pixel % width + 0.5, pixel // width + 0.5
             there, back = (each.gather(1, key.expand(12, -1)).view(3, 4, -1) for each in (to_key, from_key))
             x, y, seen, guess, miss = self._confirm(slots[key], there, back, u, v, guess)
             good = miss < MAX_REPROJECTION_ERROR * max(1.0, width / self.camera.size[0])
@@ -158,9 +169,9 @@ class Background:
             source_x, source_y, scale = transfer(to_source, u, v, guess)
             in_frame = torch.stack((source_x, source_y)) / key_size
             index, _ = pixel_index(*(in_frame * own.new_tensor(self.small.size)[:, None]), scale, self.small.size)
-            good &= _is_hidden(own, refused.flatten(1)[lender, index], source_x, source_y, guess * scale, scale)
+            good &= _is_hidden(own, refused.flatten(1)[key, index], source_x, source_y, guess * scale, scale)
 
-            xy, gain = fitted.corrected(lender, in_frame, torch.stack((x, y)) / key_size)
+            xy, gain = fitted.corrected(key, in_frame, torch.stack((x, y)) / key_size)
             x, y = xy * key_size
             shifted = self.keys.inverse_depth_at(slots[key], x, y, torch.ones_like(x))
             good &= (shifted - seen).abs() <= DEPTH_MARGIN * seen  # the shift must stay on the same surface
