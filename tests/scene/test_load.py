@@ -1,8 +1,10 @@
 import functools
 
+import OpenEXR
 import pytest
 import torch
 
+from benchmarks.warp_cases import soften
 from support.media import encode
 from support.scenes import court
 from wiw_core import load_scene
@@ -45,3 +47,14 @@ def test_colour_beside_depth_gives_the_scene_that_two_files_give(tmp_path, monke
         assert torch.equal(scene.depth, apart.depth) and torch.equal(scene.camera.c2w, apart.camera.c2w)
         assert torch.equal(torch.stack(list(scene.frames)), colour)
         assert torch.equal(scene.frames[1:3, :5], colour[1:3, :5]) and torch.equal(scene.frames[-1], colour[-1])
+
+
+@pytest.mark.parametrize("blurred", [False, True])
+def test_distance_in_metres_is_refined_only_if_a_network_made_it(tmp_path, blurred):
+    true = court((0, 2, 4, 6))[0].depth
+    (tmp_path / "depth").mkdir()
+    for number, depth in enumerate(soften(true) if blurred else true):
+        OpenEXR.File({}, {"Z": depth.contiguous().numpy()}).write(str(tmp_path / "depth" / f"{number}.exr"))
+    scene = load_scene(encode(tmp_path / "v.mkv", pictures()[0], *LOSSLESS), tmp_path / "depth")
+    assert (scene.depth_error is not None) == blurred != torch.equal(scene.depth, true)
+    assert float((scene.depth / true).nanmedian()) == pytest.approx(1, abs=0.02)

@@ -126,8 +126,8 @@ def snap_edges(inverse_depth: np.ndarray, colours: np.ndarray, radius: int) -> S
     # Edges are about a tenth of the frame, so the rest of the work is done on a list of their pixels.
     coarse = np.flatnonzero(is_edge)
     y, x = np.divmod(coarse.astype(np.int32), half.shape[1])
-    x = np.minimum(2 * x + np.int32([[0], [1], [0], [1]]), width - 1).ravel()
-    y = np.minimum(2 * y + np.int32([[0], [0], [1], [1]]), height - 1).ravel()
+    x = np.minimum(2 * x + np.array([[0], [1], [0], [1]], np.int32), width - 1).ravel()
+    y = np.minimum(2 * y + np.array([[0], [0], [1], [1]], np.int32), height - 1).ravel()
     at = (y * width + x).astype(np.intp)
     values = np.empty((4, len(at)), np.float32)
     values[0], values[1:] = inverse_depth.take(at), colours.reshape(-1, 3).take(at, 0).T

@@ -5,7 +5,6 @@ Only the order of its depths is used, so turning a map inside out in any way giv
 
 import cv2
 import numpy as np
-from scipy.stats import rankdata
 from torch import Tensor
 
 from ..images import pick
@@ -26,6 +25,11 @@ def balance(signs: np.ndarray, doubt: float) -> float:
     return float(np.nansum(signs) / (np.nansum(np.abs(signs)) + doubt))
 
 
+def ranks_among(ordered: np.ndarray, depth: np.ndarray) -> np.ndarray:
+    """The fraction of the sorted depths that is nearer than each of `depth`. Equal ones count half."""
+    return (ordered.searchsorted(depth, "left") + ordered.searchsorted(depth, "right")) / max(1, 2 * len(ordered))
+
+
 def _sign(values: np.ndarray, least: float) -> np.ndarray:
     return np.sign(values) * (np.abs(values) > least)
 
@@ -44,7 +48,7 @@ def _outline_bends(ranks: np.ndarray) -> np.ndarray:
 def _frame_evidence(depth: np.ndarray) -> float:
     known = depth > 0
     ranks = np.full(depth.shape, np.nan)
-    ranks[known] = rankdata(depth[known]) / max(1, known.sum())
+    ranks[known] = ranks_among(np.sort(depth[known]), depth[known])
     slopes = [_sign(np.diff(ranks[::4, ::4], axis=axis), SAME_RANK) for axis in (0, 1)]
     if not any((each > 0).any() and (each < 0).any() for each in slopes):
         return BARE_SLOPE

@@ -65,9 +65,10 @@ def read_points(depth: np.ndarray, nearest: float, ids: np.ndarray, uv: np.ndarr
     spacing = max(1.0, PATCH_SPACING * depth.shape[1])
     centres = uv * (depth.shape[1] / size[0], depth.shape[0] / size[1]) - 0.5
     places = centres[:, None] + spacing * np.array(list(itertools.product((-1, 0, 1), repeat=2)))
-    around = cv2.remap(depth, places.astype(np.float32), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    across, down = places.astype(np.float32).transpose(2, 0, 1).copy()
+    depths = cv2.remap(depth, across, down, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     with np.errstate(all="ignore"):
-        around = nearest / around
+        around = nearest / depths
         mean = around.mean(1)
         smooth = np.abs(around + around[:, ::-1] - 2 * mean[:, None]).max(1) < 2 * MAX_BEND * mean
     return Points(ids[smooth], uv[smooth] / size[0], mean[smooth].astype(float))

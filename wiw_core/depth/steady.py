@@ -56,6 +56,14 @@ def _inverse(depth: np.ndarray, nearest: float) -> np.ndarray:
     return np.float32(nearest) / depth
 
 
+def blur_radius(depth: Tensor) -> int:
+    """How many pixels the blur reaches on each side of the edges in z-depth [T, h, w]. Only a network's has any."""
+    if (nearest := _nearest(depth)) == np.inf:
+        return 0
+    probes = np.unique((np.arange(PROBE_FRAMES) + 0.5) * len(depth) // PROBE_FRAMES).astype(int)
+    return edge_radius(_inverse(depth[number].numpy(), nearest) for number in probes)
+
+
 def _resized(plane: np.ndarray, size: Size) -> np.ndarray:
     """Halving is many times faster than averaging over cells of any other size, so most of the way is gone by that."""
     while plane.shape[1] >= 2 * size[0] and plane.shape[0] >= 2 * size[1]:
@@ -129,8 +137,7 @@ def steady_depth(
     given, depth = depth, depth.detach().to("cpu", torch.float32).contiguous()
     if (nearest := _nearest(depth)) == np.inf:
         return Steadied(given, None)
-    probes = np.unique((np.arange(PROBE_FRAMES) + 0.5) * len(depth) // PROBE_FRAMES).astype(int)
-    radius = edge_radius(_inverse(depth[number].numpy(), nearest) for number in probes)
+    radius = blur_radius(depth)
 
     shots: list[tuple[range, Levels, float]] = []
     for shot in itertools.starmap(range, itertools.pairwise((0, *cuts, len(depth)))):

@@ -73,7 +73,7 @@ def assemble_scene(
             shape.apply_(depth)
 
     if poses is None:
-        solution = solve(footage.frames, depth, intrinsics, clip)
+        solution = solve(footage.frames, depth, intrinsics, clip, is_estimated=error is not None)
         camera, breaks = solution.camera, solution.breaks
         if depth is not None and (solution.depth_scales != 1).any():
             scales = solution.depth_scales if error is None else slow_scales(solution.depth_scales, breaks)

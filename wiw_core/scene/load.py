@@ -12,6 +12,7 @@ from ..camera.formats import read_track
 from ..depth.files import read_depth
 from ..depth.layout import Layout, find_panels, probed
 from ..depth.maps import DepthKind, DepthMaps, fit_mask, from_colour_map, require_fit, rgb_bytes, to_depth, to_geometry
+from ..depth.steady import blur_radius
 from ..depth.stitch import Geometry
 from ..images import same_aspect, size_of
 from ..media.boxes import Box
@@ -67,7 +68,10 @@ def _depth_without_bars(depth: AnyDepth, box: Box) -> AnyDepth:
 
 def _geometry(depth: AnyDepth, kind: DepthKind, ratio: float | None) -> Geometry:
     if isinstance(depth, DepthMaps):
-        return to_geometry(depth, kind, ratio)
+        geometry = to_geometry(depth, kind, ratio)
+        # Networks write distance in metres too, and only its blurred edges tell it from a sensor's or a renderer's.
+        is_a_networks = geometry.origin == "measured" and blur_radius(geometry.depth) > 0
+        return dataclasses.replace(geometry, origin="estimated") if is_a_networks else geometry
     if ratio:  # the model's poses belong to its own depth
         values = to_depth(DepthMaps(depth.depth, True, "distance"), "distance", ratio, depth.owns_depth)
         return Geometry(values, None, depth.intrinsics, owns_depth=True, origin="estimated")

@@ -49,6 +49,7 @@ class Observations:
     inverse_depth: np.ndarray  # [M]: 0 for sky and NaN for unknown
     focal: float
     depth_weight: float  # an error of 1 in log depth costs as much as this many pixels
+    scale_varies: bool = True  # if not, no frame's `log_scale` is adjusted
 
 
 def _cross(vectors: np.ndarray) -> np.ndarray:
@@ -110,7 +111,8 @@ def adjust(
         d_local *= root[..., None]
         d_world, errors = d_local @ to_camera, errors * root
         d_scale = (root * (0, 0, -seen.depth_weight))[..., None]
-        d_frame = np.concatenate((d_local @ _cross(local), -inverse_depth[:, None, None] * d_world, d_scale), axis=2)
+        d_position = -inverse_depth[:, None, None] * d_world
+        d_frame = np.concatenate((d_local @ _cross(local), d_position, d_scale * seen.scale_varies), axis=2)
 
         # Sightings are in frame order, so each frame's block is one product.
         ends = np.searchsorted(seen.frame, np.arange(frames + 1))

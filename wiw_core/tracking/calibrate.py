@@ -17,6 +17,9 @@ CLEARLY_BETTER, COST_MARGIN = 0.88, 0.01
 # Each guess is tried on a sample, which keeps calibration quick at any length of clip.
 PAIRS, MAX_GAP, POINTS_PER_PAIR = 10, 12, 160
 ROBUST_SCALES = (64.0, 16.0, 4.0, 2.0, 1.0, 1.0)  # pixels: wide to catch a large move, then narrow to drop outliers
+# A sensor's scale is fixed, and fitting one to each frame would only add drift. Depth counts as a sensor's if its log
+# scale changes by less than these between two frames: in a typical pair, and on average with its sign.
+MAX_SCALE_NOISE, MAX_SCALE_TREND = 0.015, 0.01
 DEPTH_WEIGHT_RANGE = (10, 500)  # so that neither the depth nor the picture is ever ignored
 
 
@@ -70,10 +73,11 @@ def frame_pairs(sightings: list[Sightings], count: int, max_gap: int) -> list[tu
 class Calibration:
     readout: float = 0.0
     depth_weight: float = 25.0  # an error of 1 in log depth costs as much as this many pixels
+    scale_varies: bool = True  # the depth's, from frame to frame
 
 
-def _pair_errors(tracks: Tracks, pairs: list[tuple[int, int]], guess: Calibration) -> np.ndarray:
-    """Errors [M, 3] left by the best rigid move between the frames of each pair."""
+def _pair_errors(tracks: Tracks, pairs: list[tuple[int, int]], guess: Calibration) -> tuple[np.ndarray, np.ndarray]:
+    """Errors [M, 3] left by the best rigid move between the frames of each pair, and each pair's log scale."""
     parts = []
     for number, pair in enumerate(pairs):
         first, second = (tracks.frame(each, guess.readout) for each in pair)
@@ -103,17 +107,18 @@ def _pair_errors(tracks: Tracks, pairs: list[tuple[int, int]], guess: Calibratio
     )
     for scale in ROBUST_SCALES:
         adjust(path, points, seen, 0, 1, move_points=False, scale=scale)
-    return residuals(path, points, seen)[0]
+    return residuals(path, points, seen)[0], path.log_scale
 
 
 def calibrate(tracks: Tracks) -> Calibration:
     pairs = frame_pairs(tracks.sightings, PAIRS, MAX_GAP)
     if not pairs or sum(int((~np.isnan(tracks.inverse_depth[first])).sum()) for first, _ in pairs) < 4 * MIN_POINTS:
         return Calibration()
-    errors = [_pair_errors(tracks, pairs, Calibration(readout)) for readout in READOUTS]
+    errors, scales = zip(*(_pair_errors(tracks, pairs, Calibration(readout)) for readout in READOUTS))
     costs = np.array([np.log1p(np.square(each[:, :2]).sum(1)).mean() for each in errors])
     choice = int(costs.argmin()) if costs.min() < CLEARLY_BETTER * costs[0] - COST_MARGIN else 0
-    best, left = Calibration(READOUTS[choice]), errors[choice]
+    is_steady = np.median(np.abs(scales[choice])) < MAX_SCALE_NOISE and abs(scales[choice].mean()) < MAX_SCALE_TREND
+    best, left = Calibration(READOUTS[choice], scale_varies=not is_steady), errors[choice]
     if not len(depth_errors := np.abs(left[left[:, 2] != 0, 2])):
         return best
     # Weigh depth and picture by how well each fits: a sensor's depth counts for far more than a network's.

@@ -6,7 +6,7 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from ..depth.figure_ground import balance, layout_evidence
+from ..depth.figure_ground import balance, layout_evidence, ranks_among
 from ..images import pick
 from .calibrate import frame_pairs
 from .parallax import fit_pair, parallax_evidence
@@ -41,8 +41,7 @@ class _Ranks:
     def __call__(self, uv: np.ndarray) -> np.ndarray:
         at = (uv - 0.5).astype(np.float32)
         depth = cv2.remap(self._depth, at[..., 0], at[..., 1], cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
-        ranks = sum(self._order.searchsorted(depth, side) for side in ("left", "right"))  # type: ignore[call-overload]
-        return np.where(depth > 0, ranks / max(1, 2 * len(self._order)), np.nan)
+        return np.where(depth > 0, ranks_among(self._order, depth), np.nan)
 
 
 def _edge_votes(frames: list[_Ranks], uv: np.ndarray, max_join: float) -> np.ndarray:

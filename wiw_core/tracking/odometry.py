@@ -28,9 +28,9 @@ class Frame:
 
 
 class Odometry:
-    def __init__(self, frames: list[Frame], focal: float, depth_weight: float) -> None:
+    def __init__(self, frames: list[Frame], focal: float, depth_weight: float, scale_varies: bool) -> None:
         count, total = len(frames), max((int(frame.ids.max(initial=0)) for frame in frames), default=0) + 1
-        self.frames, self.weights = frames, (focal, depth_weight)
+        self.frames, self.settings = frames, (focal, depth_weight, scale_varies)
         self.path = Path.still(count)
         self.points = Points(np.zeros((total, 3)), np.zeros((total, 3)), np.full(total, np.nan))
         self.residual = np.zeros(total)  # how far, in pixels, each point has strayed from where a still one would be
@@ -56,7 +56,7 @@ class Odometry:
         kept = ~np.isnan(self.points.inverse_depth[ids]) & (True if usable is None else usable[ids])
         used, point = np.unique(ids[kept], return_inverse=True)
         points = Points(self.points.origin[used], self.points.ray[used], self.points.inverse_depth[used])
-        return used, points, Observations(which[kept], point, uv[kept], inverse_depth[kept], *self.weights)
+        return used, points, Observations(which[kept], point, uv[kept], inverse_depth[kept], *self.settings)
 
     def _hold(self, number: int) -> None:
         for values in (self.path.rotation, self.path.position, self.path.log_scale):

@@ -58,9 +58,8 @@ def _rigid_error(fit: PairFit, focal: np.ndarray, offset: np.ndarray) -> np.ndar
     through_lens = diagonal[:, :, None] / diagonal[:, None]  # K R K⁻¹, element by element
     roll = np.arctan2(fit.matrix[1, 0] - fit.matrix[0, 1], fit.matrix[0, 0] + fit.matrix[1, 1])
     rotation = np.tile(Rotation.from_rotvec([0, 0, roll]).as_matrix(), (len(focal), 1, 1))
-    by_travel, travel = np.zeros((len(focal), 3, 3, 4)), np.zeros((len(focal), 3))
-    by_travel[:, range(3), range(3), 2], by_travel[:, range(3), range(3), 3] = offset[:, None], 1
-    by_travel = by_travel.reshape(-1, 3, 12)
+    by_travel, travel = np.zeros((len(focal), 3, 12)), np.zeros((len(focal), 3))
+    by_travel[:, range(3), range(2, 12, 4)], by_travel[:, range(3), range(3, 12, 4)] = offset[:, None], 1
 
     def padded(homographies: np.ndarray) -> np.ndarray:
         return np.concatenate((homographies, 0 * homographies[..., :1]), axis=-1).reshape(len(focal), -1, 12)

@@ -137,7 +137,11 @@ class Look:
 
 def _look(frames: Frames, depth: Tensor, far: float, near: float) -> Look:
     shown = torch.linspace(0, len(depth) - 1, SURFACE_FRAMES).long().unique()
-    maps = pick(depth[shown], within_area(size_of(frames), min(PROBE_PIXELS, depth[0].numel()))).float().cpu()
+    maps = (
+        pick(depth[shown], within_area((frames.shape[2], frames.shape[1]), min(PROBE_PIXELS, depth[0].numel())))
+        .float()
+        .cpu()
+    )
     disparities = ((1 / maps - far) / (near - far)).clamp(min=0).where(maps > 0, torch.nan)
     return Look(
         find_surfaces(disparities),

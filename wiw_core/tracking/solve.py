@@ -81,8 +81,12 @@ def solve(
     depth: Tensor | None = None,
     intrinsics: Tensor | None = None,
     clip: Tracked | None = None,
+    is_estimated: bool = False,
 ) -> Solution:
-    """`intrinsics` is [4] or [T, 4]. `clip` is the tracks of the frames' still world, if the caller has them."""
+    """`intrinsics` is [4] or [T, 4]. `clip` is the tracks of the frames' still world, if the caller has them.
+
+    Depth that `is_estimated` has been through `steady_depth`, and may still drift in scale if the camera moves.
+    """
     require_shape("The frames", frames.shape, ("T", "H", "W", 3))
     count, full = len(frames), (frames.shape[2], frames.shape[1])
     if depth is not None:
@@ -90,6 +94,9 @@ def solve(
     clip = clip or without_followed_subject(track_clip(frames, None), depth)
     given = estimate_shape(frames, depth, clip).intrinsics(full) if intrinsics is None else torch.as_tensor(intrinsics)
     camera, tracks, size = still_camera(count, given, full), clip.tracks, clip.size
+    on_tripod = is_still(clip)
+    if on_tripod and (depth is None or is_estimated):  # steadying has held a tripod's depth to one scale already
+        return Solution(camera, torch.ones(count), ())
     at_size = camera.resized(size).intrinsics.double().numpy()
     inverse_depth = [
         np.zeros(len(each.ids)) if depth is None else inverse_depth_at(depth[number], each.uv, size)
@@ -98,7 +105,7 @@ def solve(
     tracked = Tracks(tracks, inverse_depth, at_size, size[1])
     found = calibrate(tracked)
     on_plane = [tracked.frame(number, found.readout) for number in range(count)]
-    odometry = Odometry(on_plane, float(at_size[0, 0]), found.depth_weight)
+    odometry = Odometry(on_plane, float(at_size[0, 0]), found.depth_weight, found.scale_varies or is_estimated)
     odometry.solve()
     path = odometry.path
     # Keep the depth's own unit on average, and leave steady depth as it is.
@@ -108,7 +115,7 @@ def solve(
         if count > 1 and np.abs(np.diff(path.log_scale)).mean() > MIN_FLICKER
         else np.ones(count)
     )
-    if is_still(clip):
+    if on_tripod:
         return Solution(camera, torch.from_numpy(scales).float(), ())
     near = np.quantile(np.nan_to_num(np.concatenate([np.zeros(1), *inverse_depth])), NEAR_QUANTILE)
     travels = np.linalg.norm(path.position - path.position.mean(0), axis=1).max() * near * at_size[0, 0] > STILL_PIXELS
