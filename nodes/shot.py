@@ -8,7 +8,7 @@ from ..wiw_core.grid import WORKING_PIXELS
 from ..wiw_core.media.spool import Spool, one_at_a_time
 from ..wiw_core.render.source import source_view
 from ..wiw_core.sampling.take import Take
-from ..wiw_core.scene.shot import Shot, set_up_shot
+from ..wiw_core.scene.shot import Shot, set_up_shot, shot_along
 from . import host
 from .sockets import CAMERA, CATEGORY, SHOT, TAKE, VIEW, scene_input, shot_input, view_input, whole_clip_input
 
@@ -41,15 +41,32 @@ class SetUpShot(io.ComfyNode):
                     optional=True,
                     tooltip="A take to continue or share. The shot then matches its size and its start.",
                 ),
+                io.Boolean.Input(
+                    "use_take_camera",
+                    default=False,
+                    optional=True,
+                    advanced=True,
+                    tooltip="On: the shot keeps to the take's own camera for as long as the take lasts. Use it to "
+                    "continue a take whose scene has been solved again, by another version or on another machine.",
+                ),
             ],
             outputs=[SHOT.Output(display_name="shot", tooltip="For every node after this one.")],
         )
 
     @classmethod
     def execute(
-        cls, scene: Scene, megapixels: float, camera: Camera | None = None, take: Take | None = None
+        cls,
+        scene: Scene,
+        megapixels: float,
+        camera: Camera | None = None,
+        take: Take | None = None,
+        use_take_camera: bool = False,
     ) -> io.NodeOutput:
         camera = camera or scene.camera
+        if use_take_camera:
+            if take is None:
+                raise ValueError("use_take_camera is on, but no take is connected to Set Up Shot.")
+            return io.NodeOutput(shot_along(scene, camera, take.path, take.delivered))
         size, lead_in = (take.path.size, take.lead_in_for(camera)) if take else (None, None)
         return io.NodeOutput(set_up_shot(scene, camera, round(megapixels * 1e6), size, lead_in))
 

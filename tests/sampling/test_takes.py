@@ -19,7 +19,7 @@ from wiw_core.sampling.shot_job import shot_job
 from wiw_core.sampling.take import Kept
 from wiw_core.sampling.take_file import KEY, load_take, save_take
 from wiw_core.scene.extend import extend
-from wiw_core.scene.shot import set_up_shot
+from wiw_core.scene.shot import set_up_shot, shot_along
 
 PIXELS = SIZE[0] * SIZE[1]
 CONDITION, TEXTS = torch.randn(20, 40, 8, 12), torch.randn(2, 9, 16)
@@ -97,6 +97,21 @@ def test_a_shot_that_does_not_begin_as_the_take_did_is_refused(first):
     assert len(shot_job(set_up_shot(shot.scene, other_path, PIXELS), [TEXTS[0]], 0, kept=Kept(take, 19)).kept) == 1
     with pytest.raises(ValueError, match="frames 0 to 39"):
         Kept(take, 40)
+
+
+def test_a_take_goes_on_along_its_own_camera_in_a_scene_that_was_solved_again(first):
+    shot = set_up_shot(first[0].scene, offset(first[0].camera, (0.2, 0, 0)), PIXELS)
+    take, zoom = make(shot), torch.tensor([1.1, 1.1, 1, 1])
+    again = dataclasses.replace(shot.scene.camera, intrinsics=shot.scene.camera.intrinsics * zoom)
+    scene = dataclasses.replace(shot.scene, camera=again)
+    camera = moved(scene, "truck", distance_right=0.33)
+    camera = camera.at(torch.cat((torch.arange(40.0), torch.arange(38.0, 30, -1))))  # it goes on, and comes back
+    with pytest.raises(ValueError, match="use_take_camera"):
+        make(set_up_shot(scene, camera, PIXELS), kept=Kept(take))
+    along = shot_along(scene, camera, take.path, take.delivered)
+    assert along.lead_in == shot.lead_in > 0
+    assert torch.equal(make(along, seed=1, kept=Kept(take)).latents[:, :8], take.latents[:, :8])
+    torch.testing.assert_close(along.camera.c2w[39:].diff(dim=0), camera.c2w[39:].diff(dim=0))
 
 
 def test_a_saved_take_comes_back_whole_for_its_model_in_any_precision(first, tmp_path):

@@ -119,8 +119,11 @@ class Kept:
         if shot.lead_in != take.delivered.start:
             raise MismatchError(
                 "The shot's lead-in differs from the take's. Start the camera where the take's did, "
-                "and connect the take to Set Up Shot too."
+                "and connect the take to Set Up Shot too. If you changed nothing, turn on use_take_camera there."
             )
         frames = min(frame_count(chunks * CHUNK), shot.delivered.stop, take.delivered.stop)
-        remedy = "That frame is to be kept. Redo from frame {frame}, or make the change later."
+        remedy = (
+            "That frame is to be kept. Redo from frame {frame}, or make the change later. "
+            "If you changed nothing, turn on use_take_camera in Set Up Shot."
+        )
         require_match("The take", take.fingerprint, shot.fingerprint, remedy, frames=frames, lead_in=shot.lead_in)

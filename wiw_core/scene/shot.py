@@ -1,5 +1,6 @@
 """A scene and a camera, fitted to the model once."""
 
+import dataclasses
 import math
 from dataclasses import dataclass
 
@@ -116,3 +117,20 @@ def set_up_shot(
         intrinsics[:lead_in] = source.intrinsics.lerp(target.intrinsics[:1], fraction[:, None])
     working = Camera(c2w, intrinsics, size, held.time)
     return Shot(scene, camera, working, lead_in, scene.colours(first, size)[0], _steps(working, near))
+
+
+def shot_along(scene: Scene, camera: Camera, path: Camera, delivered: range) -> Shot:
+    """A shot that keeps to a take's working `path` for as long as it lasts, and then moves on as `camera` does.
+
+    A scene that is solved again, by another version or on another machine, gives a slightly different camera.
+    """
+    count = min(len(camera), len(delivered))
+    own, last = path[delivered.start : delivered.start + count].resized(camera.size), camera[count - 1 : count]
+    c2w = torch.cat((own.c2w, (own.c2w[-1].double() @ between(last.c2w, camera.c2w[count:])).float()))
+    intrinsics = torch.cat((own.intrinsics, camera.intrinsics[count:] * own.intrinsics[-1] / last.intrinsics))
+    shot = set_up_shot(
+        scene, Camera(c2w, intrinsics, camera.size, camera.time), size=path.size, lead_in=delivered.start
+    )
+    for ours, theirs in ((shot.working.c2w, path.c2w), (shot.working.intrinsics, path.intrinsics)):
+        ours[: delivered.start] = theirs[: delivered.start]
+    return dataclasses.replace(shot, steps=shot.steps_of(shot.working))
