@@ -1,10 +1,12 @@
 """Clips in which other frames saw what each frame hides, with the truth about what that was."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from tools.sample import courtyard
@@ -22,11 +24,13 @@ class Clip:
     shapes: Callable[[int], list[Shape]]
     movers: Callable[[Tensor], Tensor]  # shape indices → whether they move
     paint: Callable[[list[Shape], Hits], Tensor]
+    rays: int = 1  # along each side of a pixel of the true colours; the sample was filmed with 2
 
     def _seen(self, frame: int, hits: Hits) -> Tensor:
         source = self.scene.camera
         return is_seen(self.shapes(frame), hits, source.c2w[frame], source.intrinsics[frame], source.size)
 
+    @functools.cache  # noqa: B019  (a clip lives as long as its benchmark)
     def truth(self, frame: int) -> tuple[Tensor, Tensor]:
         """The true colours, and the still background that is hidden in this frame and seen in another."""
         shapes = self.shapes(frame)
@@ -35,7 +39,11 @@ class Clip:
         never = hidden.clone()
         for other in range(len(self.scene)):
             never[never.clone()] = ~self._seen(other, Hits(*(maps[never] for maps in hits)))
-        return self.paint(shapes, hits), hidden & ~never
+        if self.rays > 1:
+            fine = self.camera.resized((self.rays * self.camera.size[0], self.rays * self.camera.size[1]))
+            hits = trace(shapes, fine.c2w[frame], fine.intrinsics[frame], fine.size)
+        colours = F.avg_pool2d(self.paint(shapes, hits).permute(2, 0, 1), self.rays).permute(1, 2, 0)
+        return colours, hidden & ~never
 
     def score(self, view: View, alone: View, frames: list[int]) -> dict[str, float]:
         """Percentages over `frames`: background hidden now but seen at another time that `view` recovers, and

@@ -69,7 +69,7 @@ def landing_error(truth: Scene, depth: Tensor, intrinsics: Tensor) -> float:
 def scores(truth: Scene) -> list[float]:
     """One for each of RECIPES."""
     maps = as_published(truth.depth)
-    ours = assemble_scene(Footage(truth.frames, Playback()), to_geometry(maps, "disparity"))
+    ours = assemble_scene(Footage(truth.frames[torch.arange(len(truth))], Playback()), to_geometry(maps, "disparity"))
 
     def fixed(offset: float, fov: float | None) -> float:
         return landing_error(truth, 1 / (_samples(maps.values) + offset), centred_intrinsics(truth.size, fov))

@@ -44,11 +44,10 @@ def single_frames(aloe: Path | None) -> None:
     rooms = (warp_cases.room(f"room, {name}", c2w) for name, c2w in warp_cases.ROOM_MOVES.items())
     for case in (warp_cases.motorcycle(), *([warp_cases.aloe(aloe)] if aloe else ()), *rooms):
         _row(case.name, *scores(case))
-    found = list(zip(*map(scores, warp_cases.random_rooms(20))))
-    _row(
-        "20 random rooms, mean",
-        *({key: statistics.mean(s[key] for s in column) for key in column[0]} for column in found),
-    )
+    for name, pull_back in (("20 random rooms", False), ("20 random pull-backs", True)):
+        found = list(zip(*map(scores, warp_cases.random_rooms(20, pull_back=pull_back))))
+        _row(f"{name}, mean", *({key: statistics.mean(s[key] for s in each) for key in each[0]} for each in found))
+        _row(f"{name}, most wrong", *(max(each, key=lambda score: score["wrong"]) for each in found))
 
 
 def whole_clips() -> None:
@@ -60,7 +59,9 @@ def whole_clips() -> None:
 
     scene = sample_scene()
     camera = move_camera(scene.camera, scene.camera, find_subject(scene), "orbit", Timing(0, 1), degrees_right=15)
-    for clip in (*clip_cases.clips(), clip_cases.sample_clip(scene, camera)):
+    sample = clip_cases.sample_clip(scene, camera)
+    filmed = dataclasses.replace(sample, name="the sample, against antialiased truth", rays=2)
+    for clip in (*clip_cases.clips(), sample, filmed):
         bare = dataclasses.replace(clip.scene, mask=None)
         _row(clip.name, *(score(clip, each) for each in (_soft(bare), _soft(clip.scene), bare)))
 

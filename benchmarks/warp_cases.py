@@ -40,8 +40,8 @@ class Case:
 
 
 def soften(depth: Tensor, sigma: float = SOFT_SIGMA) -> Tensor:
-    """Blur inverse depth, as a stand-in for a network's."""
-    return 1 / torch.from_numpy(gaussian_filter((1 / depth).numpy(), sigma, mode="nearest", axes=(-2, -1)))
+    """Blur the inverse of depth [N, H, W], as a stand-in for a network's."""
+    return 1 / torch.from_numpy(gaussian_filter((1 / depth).numpy(), (0, sigma, sigma), mode="nearest"))
 
 
 def _camera(c2w: Tensor, intrinsics: Sequence[float], size: tuple[int, int]) -> Camera:
@@ -89,7 +89,7 @@ def motorcycle() -> Case:
 def aloe(folder: Path) -> Case:
     """Middlebury 2006 (Hirschmüller and Scharstein), from OpenCV's example data, at half size."""
     left, right, disparity = (
-        np.asarray(cv2.imread(str(folder / name), cv2.IMREAD_COLOR_RGB))
+        cv2.cvtColor(np.asarray(cv2.imread(str(folder / name))), cv2.COLOR_BGR2RGB)
         for name in ("aloeL.jpg", "aloeR.jpg", "aloeGT.png")
     )
     left, right = (cv2.resize(image, (641, 555), interpolation=cv2.INTER_AREA) for image in (left, right))
@@ -133,7 +133,7 @@ ROOM_MOVES = {
 }
 
 
-def random_rooms(count: int, seed: int = 0) -> Iterator[Case]:
+def random_rooms(count: int, seed: int = 0, pull_back: bool = False) -> Iterator[Case]:
     """Other furniture and other moves, on which nothing was tuned."""
     random = np.random.default_rng(seed)
     for number in range(count):
@@ -145,4 +145,6 @@ def random_rooms(count: int, seed: int = 0) -> Iterator[Case]:
             box = Box((x, 3 - height, z), (x + width, 3, z + depth), _unpainted)
             shapes.append(box if random.random() < 0.6 else sphere((x, y, z), radius, _unpainted))
         c2w = orbited(random.uniform(-30, 30), 10) @ placed(random.uniform((-1, -1.5, -2), (1, 0.5, 2)).tolist())
+        if pull_back:
+            c2w = placed((0, 0, -random.uniform(3, 7)))
         yield room(f"random room {number}", c2w, shapes)

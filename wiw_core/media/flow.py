@@ -41,7 +41,7 @@ def _pixel_grid(height: int, width: int) -> np.ndarray:
 
 def warp_plane(plane: np.ndarray, flow: np.ndarray, border: int = cv2.BORDER_CONSTANT) -> np.ndarray:
     """For each pixel, the value of `plane` [h, w] or [h, w, C] where `flow` leads. Outside the frame it is 0."""
-    return cv2.remap(plane, flow + _pixel_grid(*flow.shape[:2]), None, cv2.INTER_LINEAR, borderMode=border)  # type: ignore[call-overload]
+    return cv2.remap(plane, flow + _pixel_grid(*flow.shape[:2]), None, cv2.INTER_LINEAR, borderMode=border)
 
 
 def sample_points(plane: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -61,7 +61,7 @@ def decode(source: Source, seek: float = 0.0) -> Generator[tuple[float, av.Video
             container.seek(int(seek / stream.time_base), stream=stream)
         try:
             for number, frame in enumerate(container.decode(stream)):
-                yield float(number / _rates(stream)[-1]) if frame.pts is None else frame.time, frame, stream
+                yield float(number / _rates(stream)[-1]) if frame.time is None else frame.time, frame, stream
         finally:
             # PyAV frees a decoder while it holds the GIL. If some library has turned PyAV's log on, a decoding thread
             # that reports damage then waits for the GIL for ever. Flushing lets the threads finish first.

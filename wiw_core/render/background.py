@@ -168,7 +168,8 @@ class Background:
 
             source_x, source_y, scale = transfer(to_source, u, v, guess)
             in_frame = torch.stack((source_x, source_y)) / key_size
-            index, _ = pixel_index(*(in_frame * own.new_tensor(self.small.size)[:, None]), scale, self.small.size)
+            cell_x, cell_y = in_frame * own.new_tensor(self.small.size)[:, None]
+            index, _ = pixel_index(cell_x, cell_y, scale, self.small.size)
             good &= _is_hidden(own, refused.flatten(1)[key, index], source_x, source_y, guess * scale, scale)
 
             xy, gain = fitted.corrected(key, in_frame, torch.stack((x, y)) / key_size)

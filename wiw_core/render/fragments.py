@@ -19,8 +19,8 @@ def small_parts(region: Tensor) -> Tensor:
     """The connected parts of `region` [N, H, W] that are smaller than MIN_AREA."""
     area, found = MIN_AREA * region[0].numel() / WORKING_PIXELS, []
     for frame in region.to("cpu", torch.uint8).contiguous().numpy():
-        count, labels = cv2.connectedComponents(frame, connectivity=4)
-        labels = torch.from_numpy(labels).flatten()
+        count, numbered = cv2.connectedComponents(frame, connectivity=4)
+        labels = torch.from_numpy(numbered).flatten()
         found.append((labels.bincount(minlength=count) < area).index_select(0, labels))
     return torch.stack(found).view(region.shape).to(region.device) & region
 

@@ -38,9 +38,13 @@ def _displaced(offsets: Tensor, size: Size) -> Tensor:
     return planes.unflatten(0, (-1, 2)).permute(0, 2, 3, 1) + uv_grid(size, offsets.device)
 
 
+def _sampled(images: Tensor, uv: Tensor, mode: str = "bilinear") -> Tensor:
+    return sample(images, uv[..., 0], uv[..., 1], mode)
+
+
 def _carried(maps: Tensor, offsets: Tensor) -> Tensor:
     uv = _displaced(offsets, size_of(maps))
-    return sample(maps[..., None].float(), *uv.unbind(-1), "nearest")[..., 0].to(maps.dtype)
+    return _sampled(maps[..., None].float(), uv, "nearest")[..., 0].to(maps.dtype)
 
 
 def _in_frame(uv: Tensor) -> Tensor:
@@ -74,7 +78,7 @@ class Moments:
         forward, backward = self._motion(near, other, fraction), -self._motion(other, near, 1 - fraction)
         motions = torch.cat((forward, backward, torch.zeros_like(forward)))
         differences = torch.cat(
-            [sample(small, *(here + reach * motion).unbind(-1)).diff(dim=0).abs().mean(-1) for motion in motions]
+            [_sampled(small, here + reach * motion).diff(dim=0).abs().mean(-1) for motion in motions]
         )
         weights = (box_mean(differences, MATCH_RADIUS) + NOISE) ** -2
         weights /= weights.sum(0)
@@ -87,8 +91,8 @@ class Moments:
             seen = _in_frame(uv).float().clamp_(min=MIN_VISIBILITY)
             from_other = fraction * seen[1] / (fraction * seen[1] + (1 - fraction) * seen[0])
             if painted is not None:  # only the nearer frame's region is withheld, so the other's paint must not show
-                from_other *= sample(painted, *uv.unbind(-1))[..., 0].amax(0) == 0
-            first, second = sample(colours, *uv.unbind(-1))
+                from_other *= _sampled(painted, uv)[..., 0].amax(0) == 0
+            first, second = _sampled(colours, uv)
             blend.addcmul_(first.lerp(second, from_other[..., None]), weight[..., None])
         offsets = -fraction * forward.where((weights[0] >= weights[1])[..., None], backward)
         return Moment(blend, _carried(self.scene.depth[near, None].to(self.device).float(), offsets), offsets)
