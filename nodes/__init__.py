@@ -30,6 +30,7 @@ class WiWExtension(ComfyExtension):
         host.serve_under_a_plain_name(Path(__file__).parents[1] / "web")
         host.add_model_folders()
         host.add_download_routes()
+        host.add_upload_route()
         for file, name in sample.OFFERED.items():
             host.offer_input(file, name)
 

@@ -157,4 +157,4 @@ class SaveCamera(io.ComfyNode):
         rate = float(shot.scene.playback.frame_rate)
         camera = lens_with_bars(shot.camera, shot.scene)
         saved = save_camera(camera, host.output_stem(filename_prefix), format, rate, first_frame, rotation_order)
-        return io.NodeOutput(ui=ui.PreviewText(f"Saved {saved.name}"))
+        return io.NodeOutput(ui=ui.PreviewText(f"Saved {saved.name}").as_dict() | host.saved_files(saved))

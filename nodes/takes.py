@@ -40,7 +40,7 @@ class SaveTake(io.ComfyNode):
     def execute(cls, take: Take, filename_prefix: str) -> io.NodeOutput:
         stem = host.output_stem(filename_prefix)
         save_take(take, path := stem.with_name(stem.name + SUFFIX))
-        return io.NodeOutput(ui=ui.PreviewText(f"Saved {path.name}"))
+        return io.NodeOutput(ui=ui.PreviewText(f"Saved {path.name}").as_dict() | host.saved_files(path))
 
 
 class LoadTake(io.ComfyNode):

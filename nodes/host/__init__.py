@@ -23,6 +23,8 @@ from .installed import MODEL_KINDS, describe_host, encode_text
 from .memory import release_memory
 from .model import HostedModel, LingBot, compute_dtype, load_lingbot
 from .runtime import Progress, device, require_version
+from .saved import saved_files
+from .uploads import add_upload_route
 from .vae import Codec
 from .video import to_footage, to_video
 
@@ -35,6 +37,7 @@ __all__ = [
     "Progress",
     "add_download_routes",
     "add_model_folders",
+    "add_upload_route",
     "cache_folder",
     "checkpoint_names",
     "checkpoint_path",
@@ -52,6 +55,7 @@ __all__ = [
     "read_geometry",
     "release_memory",
     "require_version",
+    "saved_files",
     "saved_names",
     "saved_path",
     "serve_under_a_plain_name",
