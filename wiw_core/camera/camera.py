@@ -25,13 +25,21 @@ class Camera:
     size: Size
     time: Tensor  # [N], in source frames
     locked: bool  # true if the source camera's own motion has been taken out of this path
+    precise: bool  # true if `c2w` is held in fp64, for a path from a file whose origin is far away
 
     def __init__(
-        self, c2w: Tensor, intrinsics: Tensor, size: Size, time: Tensor | None = None, locked: bool = False
+        self,
+        c2w: Tensor,
+        intrinsics: Tensor,
+        size: Size,
+        time: Tensor | None = None,
+        locked: bool = False,
+        precise: bool = False,
     ) -> None:
-        c2w, intrinsics, time = (
+        c2w = torch.as_tensor(c2w).detach().to("cpu", torch.float64 if precise else torch.float32)
+        intrinsics, time = (
             torch.as_tensor(value).detach().to("cpu", torch.float32)
-            for value in (c2w, intrinsics, torch.arange(len(c2w)) if time is None else time)
+            for value in (intrinsics, torch.arange(len(c2w)) if time is None else time)
         )
         require_shape("A camera's c2w", c2w.shape, ("N", 4, 4))
         require_shape("A camera's intrinsics", intrinsics.shape, (len(c2w), 4))
@@ -46,13 +54,15 @@ class Camera:
         if ((rotation.mT @ rotation - torch.eye(3)).abs() > MAX_ROTATION_ERROR).any() or (rotation.det() < 0).any():
             raise ValueError("A camera's poses must be rotations and translations, with no scale or mirroring.")
         size = (int(size[0]), int(size[1]))
-        self.__dict__.update(c2w=c2w, intrinsics=intrinsics, size=size, time=time, locked=locked)
+        self.__dict__.update(c2w=c2w, intrinsics=intrinsics, size=size, time=time, locked=locked, precise=precise)
 
     def __len__(self) -> int:
         return len(self.c2w)
 
     def __getitem__(self, frames: slice | Tensor | Sequence[int]) -> "Camera":
-        return Camera(self.c2w[frames], self.intrinsics[frames], self.size, self.time[frames], self.locked)
+        return dataclasses.replace(
+            self, c2w=self.c2w[frames], intrinsics=self.intrinsics[frames], time=self.time[frames]
+        )
 
     @property
     def nearest_frames(self) -> Tensor:
@@ -70,7 +80,7 @@ class Camera:
             before.intrinsics.lerp(after.intrinsics, fraction[:, None].float()),
             before.time.lerp(after.time, fraction.float()),
         )
-        return Camera(blend(before.c2w, after.c2w, fraction), intrinsics, self.size, time, self.locked)
+        return dataclasses.replace(self, c2w=blend(before.c2w, after.c2w, fraction), intrinsics=intrinsics, time=time)
 
     def resized(self, size: Size) -> "Camera":
         """The same view on another grid of pixels."""
@@ -84,7 +94,7 @@ class Camera:
     def agrees(self, other: "Camera", tolerance: float = 1e-5) -> Tensor:
         """[N]: the frames in which two paths of one length show the same thing."""
         mine, theirs = (
-            torch.cat((each.c2w.flatten(1), each.intrinsics, each.time[:, None]), dim=1)
+            torch.cat((each.c2w.flatten(1), each.intrinsics, each.time[:, None]), dim=1).to(self.c2w.dtype)
             for each in (self, other.resized(self.size))
         )
         return torch.isclose(mine, theirs, atol=tolerance).all(1)

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from ..camera.camera import Camera
-from ..camera.formats.track import NOMINAL_SIZE, CameraTrack
+from ..camera.formats.lenses import NOMINAL_SIZE
+from ..camera.formats.track import CameraTrack
 from ..camera.poses import between
 from .bars import lens_with_bars, lens_without_bars
 from .scene import Scene

@@ -1,5 +1,6 @@
 """Animated figures in glTF and GLB: skinned, morphed, or made of moving parts."""
 
+import dataclasses
 import itertools
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from scipy import sparse
 from torch import Tensor
 
 from ...camera.camera import Camera
-from ...camera.formats.gltf import camera_at
+from ...camera.formats.gltf import camera_at, perspective_cameras
 from ...camera.poses import flip_points, transform
 from ...limits import MAX_FRAMES
 from ...media.gltf_scene import GltfScene, malformed
@@ -115,10 +116,10 @@ def _person(
     return Person(faces, vertices, torch.ones(len(seconds), dtype=torch.bool), skin)
 
 
-def read_gltf_body(path: Path, scene: Scene, use_camera: bool, progress: Progress) -> Bodies:
+def read_gltf_body(path: Path, scene: Scene, use_camera: bool, animation: str, progress: Progress) -> Bodies:
     """The first key is frame 0. With no camera to tell where each figure is in the picture, all are placed as one."""
     with malformed():
-        file = GltfScene(path)
+        file = GltfScene(path, animation)
         keys, figures = file.key_times(list(file.channels)), _figures(file)
         starts = np.array([scene.playback.start(frame) for frame in range(MAX_FRAMES)])
         seconds = keys[0] + starts[starts < keys[-1] - keys[0] + 0.5 / scene.playback.frame_rate]
@@ -129,10 +130,10 @@ def read_gltf_body(path: Path, scene: Scene, use_camera: bool, progress: Progres
             for part, n in zip(parts, points)
         ]
         require_small_enough(sum(corners) // 3, sum(points), len(seconds))
-        cameras = [index for index, node in enumerate(file.gltf.nodes) if node.camera is not None and use_camera]
+        cameras = perspective_cameras(file) if use_camera else []
         if len(cameras) > 1:
             raise ValueError("it has several cameras. Export only the clip's, or turn use_camera off")
         width, height = lens_with_bars(scene.camera, scene).size
         camera = camera_at(file, cameras[0], seconds, width / height).camera if cameras else None
         people = [_person(file, each, seconds, camera, progress) for each in (figures if camera else [parts])]
-    return Bodies(people, camera, "pose held")
+    return Bodies(people, camera and dataclasses.replace(camera, precise=False), "pose held")

@@ -1,47 +1,156 @@
-"""Cameras as NumPy arrays: LingBot's and World in World's poses.npy, and Vista4D's .npz."""
+"""Cameras as NumPy arrays, as LingBot, Depth Anything 3, MegaSaM, VGGT, ViPE and Vista4D write them."""
 
+import contextlib
+import io
+import json
+import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from ...checks import DAMAGED_ARRAY
-from ...files import require_unpacked_size
+from ...grid import Size
 from ..camera import Camera
-from .track import CameraTrack, make_track
+from .lenses import LINGBOT_SIZE, guess_size, lens_rows, size_among
+from .lines import read_lines, rotations
+from .record import RECORD_NAME, record_of, with_record
+from .track import CameraTrack, StoredIntrinsics, from_world_to_camera, make_track, matrices
 
-LINGBOT_SIZE = (832, 480)  # its intrinsics are stated for this size, whatever the picture's
-POSE_NAMES = ("cam_c2w", "c2w", "poses")
-MAX_ARRAY_BYTES = 2**27
+CAMERA_TO_WORLD = ("cam_c2w", "c2w", "poses")
+WORLD_TO_CAMERA = ("extrinsics", "extrinsic", "w2c")
+LENS_NAMES = ("intrinsics", "intrinsic", "K")
+PICTURE_NAMES = ("depth", "depths", "images", "image")  # only their shapes are read
+VIPE_NAMES = ("data", "inds")
+MAX_ARRAY_BYTES = 2**26
+MAX_STATED_OFF_CENTRE = 0.3  # of the half size: beyond it, the lens was not measured on the archive's own pictures
 
 
-def _load(path: Path) -> dict[str, np.ndarray]:
+@contextlib.contextmanager
+def _plain_numbers(path: Path) -> Iterator[None]:
     try:
-        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
-        if not isinstance(loaded, np.lib.npyio.NpzFile):
-            return {"poses": np.array(loaded, float)}
-        with loaded:
-            if loaded.zip:
-                require_unpacked_size(loaded.zip, MAX_ARRAY_BYTES)
-            return {name: np.array(loaded[name], float) for name in (*POSE_NAMES, "intrinsics") if name in loaded}
-    except DAMAGED_ARRAY as error:
+        yield
+    except (*DAMAGED_ARRAY, MemoryError, OverflowError) as error:
         raise ValueError(f"{path.name} is not a plain array of numbers under {MAX_ARRAY_BYTES >> 20} MiB") from error
 
 
-def read_arrays(path: Path) -> CameraTrack:
-    arrays = _load(path)
-    if (poses := next((arrays[name] for name in POSE_NAMES if name in arrays), None)) is None:
-        raise ValueError(f"it has no array called {' or '.join(POSE_NAMES)}")
-    if (intrinsics := arrays.get("intrinsics")) is not None:
-        if intrinsics.shape[-1:] != (4,) or not intrinsics.size or not np.isfinite(intrinsics).all():
-            raise ValueError("its intrinsics are not rows of fx fy cx cy")
-        centre = intrinsics.reshape(-1, 4)[0, 2:]
-        return make_track(poses, intrinsics, (round(2 * centre[0]), round(2 * centre[1])))
+def _load_array(path: Path) -> tuple[np.ndarray, bytes]:
+    """The array, and whatever follows it in the file, which NumPy ignores."""
+    with _plain_numbers(path), path.open("rb") as file:
+        if path.stat().st_size > MAX_ARRAY_BYTES:
+            raise ValueError
+        return np.array(np.lib.format.read_array(file, allow_pickle=False), float), file.read()
+
+
+def _picture_size(archive: zipfile.ZipFile, member: str) -> Size:
+    with archive.open(member) as file:
+        is_old = np.lib.format.read_magic(file) == (1, 0)
+        shape = (np.lib.format.read_array_header_1_0 if is_old else np.lib.format.read_array_header_2_0)(file)[0]
+    height, width = (0, 0, *(shape[:-1] if len(shape) > 3 and shape[-1] in (1, 3, 4) else shape))[-2:]
+    return width, height
+
+
+def _load_archive(path: Path) -> tuple[dict[str, np.ndarray], list[Size]]:
+    """The arrays that describe cameras, and the sizes of the pictures beside them, which stay packed."""
+    arrays, sizes = {}, []
+    with _plain_numbers(path), zipfile.ZipFile(path) as archive:
+        for member in archive.infolist():
+            name = member.filename.removesuffix(".npy")
+            if name in PICTURE_NAMES:
+                sizes.append(_picture_size(archive, member.filename))
+            elif name in CAMERA_TO_WORLD + WORLD_TO_CAMERA + LENS_NAMES + VIPE_NAMES:
+                if member.file_size > MAX_ARRAY_BYTES:
+                    raise ValueError
+                with archive.open(member) as file:
+                    arrays[name] = np.array(np.lib.format.read_array(file, allow_pickle=False), float)
+    return arrays, sizes
+
+
+def _unbatched(poses: np.ndarray) -> np.ndarray:
+    return poses[0] if poses.ndim == 4 and len(poses) == 1 else poses[None] if poses.ndim == 2 else poses
+
+
+def _sized(lenses: np.ndarray | None, sizes: list[Size]) -> tuple[np.ndarray | None, Size, StoredIntrinsics]:
+    if lenses is None:
+        return None, sizes[0] if sizes and min(sizes[0]) > 0 else LINGBOT_SIZE, "none"
+    rows = lens_rows(lenses)
+    if stated := size_among(rows, sizes, MAX_STATED_OFF_CENTRE):
+        return rows, stated, "full"
+    size = guess_size(rows)
+    return rows, size, "full" if size == LINGBOT_SIZE else "unsized"
+
+
+def vipe_files(path: Path) -> list[Path]:
+    """ViPE's poses, lenses and lens models, which have one name in two folders. Empty if `path` is in neither."""
+    if path.suffix.lower() != ".npz" or (folder := path.absolute().parent).name not in ("pose", "intrinsics"):
+        return []
+    lenses = folder.with_name("intrinsics") / path.name
+    return [folder.with_name("pose") / path.name, lenses, lenses.with_name(f"{path.stem}_camera.txt")]
+
+
+def _vipe_lenses(path: Path, frames: np.ndarray) -> np.ndarray | None:
+    if not (files := vipe_files(path)) or not files[1].is_file():
+        return None
+    if files[2].is_file() and (models := {line.words[-1] for line in read_lines(files[2])} - {"PINHOLE"}):
+        raise ValueError(f"its lens model is {min(models)}, not PINHOLE. Undistort the clip first")
+    arrays = _load_archive(files[1])[0]
+    rows, known = lens_rows(arrays.get("data", np.empty(0))), arrays.get("inds", np.empty(0))
+    if known.shape != (len(rows),):
+        raise ValueError("its lenses in the folder intrinsics do not each have a frame number")
+    return np.column_stack([np.interp(frames, known, column) for column in rows.T])
+
+
+def _read_vipe(path: Path, poses: np.ndarray, frames: np.ndarray) -> CameraTrack:
+    if poses.ndim == 2:
+        raise ValueError("it holds ViPE's lenses. Choose the file of that name in the folder pose")
+    lenses, size, stored = _sized(_vipe_lenses(path, frames.ravel()), [])
+    notes = ("ViPE's lens is in the folder intrinsics, beside pose. It was not found.",) if lenses is None else ()
+    return make_track(poses, lenses, size, frames, stored, numbered="images", first_number=0, notes=notes)
+
+
+def read_archive(path: Path) -> CameraTrack:
+    arrays, sizes = _load_archive(path)
+    if (name := next((each for each in CAMERA_TO_WORLD + WORLD_TO_CAMERA if each in arrays), None)) is None:
+        if all(each in arrays for each in VIPE_NAMES):
+            return _read_vipe(path, arrays["data"], arrays["inds"])
+        raise ValueError(f"it has no array called {', '.join(CAMERA_TO_WORLD + WORLD_TO_CAMERA)}, or data with inds")
+    poses = _unbatched(arrays[name])
+    lenses, size, stored = _sized(next((arrays[each] for each in LENS_NAMES if each in arrays), None), sizes)
+    return make_track(from_world_to_camera(poses) if name in WORLD_TO_CAMERA else poses, lenses, size, stored=stored)
+
+
+def read_array(path: Path) -> CameraTrack:
+    """The file's name says which way its poses go, as an array's name does in an archive."""
+    poses, trailer = _load_array(path)
+    if poses.ndim == 2 and poses.shape[1] == 7:  # MegaSaM's reconstructions: world-to-camera, as tx ty tz qx qy qz qw
+        if not path.with_name("disps.npy").is_file():
+            raise ValueError("its rows of 7 may go to the world or from it. MegaSaM's are known by disps.npy beside it")
+        poses = from_world_to_camera(matrices(rotations(poses[:, 3:], range(len(poses)), "row"), poses[:, :3]))
+    elif path.stem in WORLD_TO_CAMERA:
+        poses = from_world_to_camera(_unbatched(poses))
     beside = path.with_name("intrinsics.npy")
-    return make_track(
-        poses, _load(beside)["poses"] if path.suffix == ".npy" and beside.is_file() else None, LINGBOT_SIZE
-    )
+    lenses, size, stored = _sized(_load_array(beside)[0] if beside.is_file() else None, [])
+    track = make_track(_unbatched(poses), lenses, size, stored=stored)
+    if not trailer.startswith(RECORD_NAME.encode()):
+        return track
+    ours = with_record(track, json.loads(trailer[len(RECORD_NAME) :]))
+    if lenses is None or not ours.is_ours:
+        return ours
+    # The lens in intrinsics.npy wins, since it may have been changed since.
+    edited = make_track(poses, lenses, LINGBOT_SIZE).camera.resized(ours.camera.size)
+    record = record_of(ours.camera)
+    if not np.allclose(record[:, 3:], edited.intrinsics.numpy(), rtol=1e-5):
+        record[:, 1:] = record_of(track.camera)[:, 1:]
+    return with_record(track, record)
 
 
-def lingbot_arrays(camera: Camera) -> dict[str, np.ndarray]:
-    """The arrays that LingBot reads, by the names of their files."""
-    return {"poses.npy": camera.c2w.numpy(), "intrinsics.npy": camera.resized(LINGBOT_SIZE).intrinsics.numpy()}
+def lingbot_files(camera: Camera, origin: tuple[float, ...] = (0, 0, 0)) -> dict[str, bytes]:
+    """The files that LingBot reads, by name. Our record follows the poses."""
+    c2w = camera.c2w.numpy()
+    if any(origin):
+        c2w = matrices(c2w[:, :3, :3], c2w[:, :3, 3].astype(float) + origin)
+    poses, lenses = io.BytesIO(), io.BytesIO()
+    np.save(poses, c2w)
+    np.save(lenses, camera.resized(LINGBOT_SIZE).intrinsics.numpy())
+    poses.write((RECORD_NAME + json.dumps(record_of(camera).tolist())).encode())
+    return {"poses.npy": poses.getvalue(), "intrinsics.npy": lenses.getvalue()}
