@@ -15,6 +15,7 @@ from .edit import EditScene
 from .evidence import EncodeEvidence, FindCorrespondences, PreviewEvidence
 from .extend import ExtendShot, SceneFromImage
 from .keyframes import CameraKeyframes
+from .masks import LoadMask
 from .model import AttentionPatcher, ConvertModel, LoadModel
 from .output import Draft, Finish
 from .prompts import PromptForFrames
@@ -36,7 +37,7 @@ class WiWExtension(ComfyExtension):
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return [
-            *(LoadSample, EstimateDepth, LoadDepth, SceneFromDepth, SolveCamera),
+            *(LoadSample, EstimateDepth, LoadDepth, LoadMask, SceneFromDepth, SolveCamera),
             *(CameraMove, StabilizeCamera, SetUpShot, Warp, GetViewFrames),
             *(CameraKeyframes, Retime, LoadCamera, CameraFromViewer, SaveCamera, EditScene, PromptForFrames),
             *(EncodeEvidence, FindCorrespondences, PreviewEvidence),

@@ -5,8 +5,9 @@ from typing import Any
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..wiw_core.depth.files import DEPTH_SUFFIXES, IMAGE_SUFFIXES, read_depth
+from ..wiw_core.depth.files import read_depth
 from ..wiw_core.depth.maps import DEPTH_KINDS, DepthKind, DepthMaps, from_pictures
+from ..wiw_core.depth.pictures import ALL_SUFFIXES, IMAGE_SUFFIXES
 from ..wiw_core.depth.stitch import Geometry, stitch, windows_between
 from ..wiw_core.media.video_reader import Footage
 from ..wiw_core.scene.load import Source, estimated_scene, scene_from_depth, solved_scene
@@ -53,6 +54,30 @@ def _bars_input() -> io.Input:
         "Off: black bars round the picture are left out of the scene and put back in the result. On: they are scenery."
     )
     return io.Boolean.Input("keep_bars", default=False, optional=True, advanced=True, tooltip=tooltip)
+
+
+def map_file_inputs() -> list[io.Input]:
+    """The widgets that Load Depth and Load Mask share."""
+    return [
+        io.Combo.Input(
+            "name",
+            options=host.input_names(ALL_SUFFIXES, IMAGE_SUFFIXES),
+            tooltip="A file or a folder of frames in ComfyUI's input folder.",
+        ),
+        io.Int.Input("first_frame", default=0, min=0, max=2**31, tooltip="Frames to skip, to match a trimmed video."),
+        io.Int.Input("frame_count", default=0, min=0, max=2**31, tooltip="Frames to load. 0 loads the rest."),
+    ]
+
+
+def _kind_input(optional: bool = False) -> io.Input:
+    return io.Combo.Input(
+        "depth_kind",
+        options=list(DEPTH_KINDS),
+        optional=optional,
+        tooltip="Auto takes EXR, 16-bit PNG and model geometry as distance, and images "
+        "and video as disparity (DepthCrafter, Video Depth Anything). "
+        "Marigold and Render Depth Anything 3 give 'distance, near is white'.",
+    )
 
 
 def _depth(depth: AnyDepth) -> DepthMaps | Geometry:
@@ -155,21 +180,11 @@ class LoadDepth(io.ComfyNode):
             description="Load depth at full precision: a folder of EXR or PNG frames, a .npz or .npy, or a video. "
             "Pictures may be grey or in a colour map, and may show the clip beside its depth.",
             search_aliases=["exr sequence", "16-bit png", "z pass", "depth video"],
-            inputs=[
-                io.Combo.Input(
-                    "name",
-                    options=host.input_names(DEPTH_SUFFIXES, IMAGE_SUFFIXES),
-                    tooltip="A file or a folder of frames in ComfyUI's input folder.",
-                ),
-                io.Int.Input(
-                    "first_frame", default=0, min=0, max=2**31, tooltip="Frames to skip, to match a trimmed video."
-                ),
-                io.Int.Input("frame_count", default=0, min=0, max=2**31, tooltip="Frames to load. 0 loads the rest."),
-            ],
+            inputs=map_file_inputs(),
             outputs=[
                 DEPTH.Output(display_name="depth", tooltip="For Scene From Depth."),
                 io.Mask.Output(
-                    display_name="values", tooltip="The same maps as masks, to load a mask video or frames."
+                    display_name="values", tooltip="The same maps as plain numbers. For a mask, use Load Mask."
                 ),
             ],
         )
@@ -196,13 +211,7 @@ class SceneFromDepth(io.ComfyNode):
             inputs=[
                 _video_input(),
                 _depth_input(),
-                io.Combo.Input(
-                    "depth_kind",
-                    options=list(DEPTH_KINDS),
-                    tooltip="Auto takes EXR, 16-bit PNG and model geometry as distance, and images "
-                    "and video as disparity (DepthCrafter, Video Depth Anything). "
-                    "Marigold and Render Depth Anything 3 give 'distance, near is white'.",
-                ),
+                _kind_input(),
                 _fov_input(),
                 io.Float.Input(
                     "depth_ratio",
@@ -247,7 +256,14 @@ class SolveCamera(io.ComfyNode):
             description="Track the source camera, with no model. From colour alone it finds how the camera turns, "
             "which is enough to stabilise; with depth, its whole path.",
             search_aliases=["camera track", "matchmove", "odometry"],
-            inputs=[_video_input(), _fov_input(), _depth_input(optional=True), _mask_input(), _bars_input()],
+            inputs=[
+                _video_input(),
+                _fov_input(),
+                _depth_input(optional=True),
+                _mask_input(),
+                _bars_input(),
+                _kind_input(optional=True),
+            ],
             hidden=[io.Hidden.unique_id],
             outputs=[_scene_output(), CAMERA.Output(display_name="camera", tooltip="The source camera.")],
         )
@@ -260,7 +276,8 @@ class SolveCamera(io.ComfyNode):
         depth: AnyDepth | None = None,
         subject_mask: Tensor | None = None,
         keep_bars: bool = False,
+        depth_kind: DepthKind = "auto",
     ) -> io.NodeOutput:
         source = Source(host.to_footage(video), fov_x_degrees or None, subject_mask, keep_bars)
-        scene = solved_scene(source, None if depth is None else _depth(depth), host.Progress())
+        scene = solved_scene(source, None if depth is None else _depth(depth), host.Progress(), depth_kind)
         return io.NodeOutput(_reported(scene, cls.hidden.unique_id), scene.camera)

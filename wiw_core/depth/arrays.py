@@ -1,9 +1,9 @@
-"""Read a clip's depth from an .npy or .npz one frame at a time, where np.load would unpack all of it at once."""
+"""Read depth or masks from an .npy or .npz one frame at a time, where np.load would unpack all of it at once."""
 
 import contextlib
 import math
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from ..checks import DAMAGED_ARRAY
 from ..files import TooLargeError, require_unpacked_size
+from ..limits import require_within_limits
 
 MAX_ARCHIVE_BYTES = 2**33  # of one array in an .npz, all of which is unpacked to verify its checksum
 NAMES = ("disp", "depth", "depths")  # in an .npz, in order of preference; with none of them, the first array is read
@@ -29,8 +30,9 @@ def _damage_reported(path: Path) -> Iterator[None]:
 class DepthArray:
     """An open array of shape [T, H, W] or [H, W], with any further axes of length 1. `files` closes it."""
 
-    def __init__(self, path: Path, files: contextlib.ExitStack) -> None:
+    def __init__(self, path: Path, files: contextlib.ExitStack, names: Sequence[str] = NAMES) -> None:
         self._path, self.name = path, ""  # the array's name in an .npz
+        self.names: list[str] = []  # of all its arrays
         with _damage_reported(path):
             self._file: IO[bytes] = files.enter_context(path.open("rb"))
             self._is_archive = self._file.read(2) == b"PK"
@@ -39,8 +41,8 @@ class DepthArray:
                 archive = files.enter_context(zipfile.ZipFile(self._file))
                 require_unpacked_size(archive, MAX_ARCHIVE_BYTES)
                 members = {member.removesuffix(".npy"): member for member in archive.namelist()}
-                candidates = [name for name in NAMES if name in members] or list(members)
-                self.name = candidates[0]
+                candidates = [name for name in names if name in members] or list(members)
+                self.name, self.names = candidates[0], list(members)
                 self._file = files.enter_context(archive.open(members[self.name]))
             is_first_version = np.lib.format.read_magic(self._file) == (1, 0)
             read_header = (
@@ -50,9 +52,10 @@ class DepthArray:
             if self._dtype.hasobject:
                 raise ValueError("it is pickled")
         shape = [length for length in stored if length != 1]
-        if len(shape) not in (2, 3) or self._dtype.kind not in "fiu" or min(shape) < 1:
+        if len(shape) not in (2, 3) or self._dtype.kind not in "fiub" or min(shape) < 1:
             raise ValueError(f"{path.name} must hold numbers of shape [T, H, W], not {self._dtype} {shape}.")
         self.shape = (math.prod(shape[:-2]), shape[-2], shape[-1])
+        require_within_limits(path.name, 1, (shape[-1], shape[-2]))
 
     def _read(self, shape: tuple[int, ...]) -> np.ndarray:
         return np.frombuffer(self._file.read(math.prod(shape) * self._dtype.itemsize), self._dtype).reshape(shape)

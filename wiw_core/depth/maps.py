@@ -132,7 +132,10 @@ def to_depth(
     """
     held = maps.usual_kind if kind == "auto" else kind
     if held is None:
-        raise ValueError("This depth has values above 1, which could be distance or disparity. Say which kind it is.")
+        raise ValueError(
+            "This depth has values above 1, which could be distance or disparity. Say which with depth_kind, on "
+            "Scene From Depth or Solve Camera (--depth-kind on the command line)."
+        )
     if depth_ratio is not None and depth_ratio < 1:
         raise ValueError(f"The depth ratio is far : near, so it cannot be below 1, but it is {depth_ratio}.")
     return _converted(maps, held, depth_ratio, in_place)

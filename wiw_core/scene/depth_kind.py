@@ -36,7 +36,8 @@ def check_kind(maps: DepthMaps, kind: DepthKind, depth: Tensor, clip: Tracked) -
     if odds < (UNUSUAL_ODDS if held == "distance" and _could_be_disparity(maps.values) else USUAL_ODDS):
         finding = "looks inverted" if odds < USUAL_ODDS else "may be inverted, and the clip does not show whether it is"
         raise ValueError(
-            f"Read as {held}, the depth {finding}. On Scene From Depth, set depth_kind (--depth-kind on the command "
-            "line) to disparity if near things are bright or have high values, or to distance if far things do."
+            f"Read as {held}, the depth {finding}. On Scene From Depth or Solve Camera, set depth_kind "
+            "(--depth-kind on the command line) to disparity if near things are bright or have high values, "
+            "or to distance if far things do."
         )
     return ()

@@ -12,6 +12,7 @@ from ..camera.formats import read_track
 from ..depth.files import read_depth
 from ..depth.layout import Layout, find_panels, probed
 from ..depth.maps import DepthKind, DepthMaps, fit_mask, from_colour_map, require_fit, rgb_bytes, to_depth, to_geometry
+from ..depth.mask_files import read_mask
 from ..depth.steady import blur_radius
 from ..depth.stitch import Geometry
 from ..images import same_aspect, size_of
@@ -122,7 +123,9 @@ def estimated_scene(
     return _assembled(source, estimate(source.footage, clip.cuts), clip, progress)
 
 
-def solved_scene(source: Source, depth: AnyDepth | None = None, progress: Progress = SILENT) -> Scene:
+def solved_scene(
+    source: Source, depth: AnyDepth | None = None, progress: Progress = SILENT, kind: DepthKind = "auto"
+) -> Scene:
     """What Solve Camera does. Any poses that come with the depth are ignored, and lost tracking is an error."""
     if depth is None and (layout := _own_panels(source.footage)).colour_map:
         depth = from_colour_map(source.footage.frames, layout.colour_map, layout, progress)
@@ -131,7 +134,7 @@ def solved_scene(source: Source, depth: AnyDepth | None = None, progress: Progre
         scene = _assembled(source, None, track_clip(source.footage.frames, source.mask, progress), progress)
     else:
         unposed = dataclasses.replace(depth, c2w=None) if isinstance(depth, Geometry) else depth
-        scene = scene_from_depth(source, unposed, progress=progress)
+        scene = scene_from_depth(source, unposed, kind, progress=progress)
     require_tracked(scene.breaks)
     return scene
 
@@ -141,9 +144,9 @@ def load_scene(
 ) -> Scene:
     """The scene that Scene From Depth makes of these files with its defaults, or Solve Camera if there is no depth.
 
-    `mask` shows the subject in white. `camera` is the clip's own matchmove, which replaces the solved camera.
+    `mask` is read as Load Mask reads it. `camera` is the clip's own matchmove, which replaces the solved camera.
     """
     track = None if camera is None else read_track(camera)
-    source = Source(read_video(video), mask=None if mask is None else read_depth(Path(mask)).values)
+    source = Source(read_video(video), mask=None if mask is None else read_mask(Path(mask)))
     scene = solved_scene(source) if depth is None else scene_from_depth(source, read_depth(Path(depth)))
     return scene if track is None else as_source(track, scene)
