@@ -15,8 +15,10 @@ from ..wiw_core.body.people import Avatar, Bodies
 from ..wiw_core.body.ready_made import view_from_render
 from ..wiw_core.body.retarget import transfer_motion
 from ..wiw_core.depth.maps import DepthMaps, to_depth
+from ..wiw_core.media.gltf_scene import buffer_files
 from ..wiw_core.scene.shot import Shot
 from . import host
+from .camera_files import animation_input
 from .sockets import (
     AVATAR,
     BODY,
@@ -92,6 +94,7 @@ class LoadBody(io.ComfyNode):
                     default=True,
                     tooltip="On if the glTF's camera filmed the clip. Off, the subject mask places the figure.",
                 ),
+                animation_input(),
             ],
             outputs=[BODY.Output(display_name="body", tooltip="For Fit Avatar, or as Transfer Motion's driver.")],
         )
@@ -99,12 +102,15 @@ class LoadBody(io.ComfyNode):
     @classmethod
     def fingerprint_inputs(cls, name: str, **_: Any) -> Any:
         path = host.input_path(name)
-        return host.fingerprint(path.parent if path.suffix.lower() == ".gltf" else path)
+        partners = buffer_files(path) if path.suffix.lower() in GLTF_SUFFIXES else []
+        return [host.fingerprint(each) for each in (path, *partners)]
 
     @classmethod
-    def execute(cls, scene: Scene, name: str, smplx_model: str, use_camera: bool) -> io.NodeOutput:
+    def execute(cls, scene: Scene, name: str, smplx_model: str, use_camera: bool, animation: str = "") -> io.NodeOutput:
         model = None if smplx_model == NO_MODEL else host.smplx_path(smplx_model)
-        return io.NodeOutput(read_body(host.input_path(name), scene, model, use_camera, host.Progress()))
+        return io.NodeOutput(
+            read_body(host.input_path(name), scene, model, use_camera, host.Progress(), animation.strip())
+        )
 
 
 class LoadGaussians(io.ComfyNode):

@@ -7,13 +7,14 @@ import torch
 from comfy_api.latest import io, ui
 
 from ..wiw_core import Camera, Scene
-from ..wiw_core.camera.formats import SUFFIXES, read_track
+from ..wiw_core.camera.formats import SUFFIXES, files_read, read_track
 from ..wiw_core.camera.formats.export import FORMATS, save_camera
+from ..wiw_core.camera.formats.placement import LENGTHS, Length
 from ..wiw_core.camera.formats.solvers import from_viewer
 from ..wiw_core.camera.formats.text import ROTATION_ORDERS
 from ..wiw_core.camera.poses import pose
 from ..wiw_core.scene.bars import lens_with_bars
-from ..wiw_core.scene.conform import LENGTHS, ORIGINS, Length, Origin, as_source, as_target
+from ..wiw_core.scene.conform import ORIGINS, Origin, as_source, as_target, tie_target
 from ..wiw_core.scene.shot import Shot
 from . import host
 from .camera import base_input
@@ -32,6 +33,17 @@ def _distance_input(zero: str) -> io.Input:
     return io.Float.Input("subject_distance", default=0, min=0, max=1e7, step=0.01, tooltip=tooltip)
 
 
+def animation_input() -> io.Input:
+    tooltip = "For a glTF with a choice of clips: the name of the one to play. For several objects, put commas between."
+    return io.String.Input("animation", default="", optional=True, tooltip=tooltip)
+
+
+def _camera_names() -> list[str]:
+    """Of the .bin files, only COLMAP's are listed. Most others are a glTF's arrays."""
+    names = host.input_names(SUFFIXES)
+    return [name for name in names if not name.lower().endswith(".bin") or name.endswith(("images.bin", "cameras.bin"))]
+
+
 class LoadCamera(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
@@ -39,27 +51,35 @@ class LoadCamera(io.ComfyNode):
             node_id="WiWLoadCamera",
             display_name="Load Camera",
             category=CATEGORY,
-            description="Load a path from .chan, glTF, COLMAP, nerfstudio, poses.npy and other camera files.",
-            search_aliases=["import camera", "blender", "nuke", "matchmove", "trajectory"],
+            description="Load a path from .chan, glTF, After Effects, COLMAP, nerfstudio, or a solver's archive.",
+            search_aliases=["import camera", "blender", "nuke", "matchmove", "trajectory", "after effects", "colmap"],
             inputs=[
                 scene_input(),
-                io.Combo.Input("file", options=host.input_names(SUFFIXES), tooltip="In ComfyUI's input folder."),
+                io.Combo.Input("file", options=_camera_names(), tooltip="In ComfyUI's input folder."),
                 io.Combo.Input(
                     "use_as",
                     options=["the new camera", SOURCE_TRACK],
                     tooltip="A path to film from, or the clip's matchmove.",
                 ),
                 io.Combo.Input(
-                    "origin", options=list(ORIGINS), tooltip="Where a new camera's path is put in the scene."
+                    "origin",
+                    options=list(ORIGINS),
+                    tooltip="Auto starts a new camera at the source camera, unless Save Camera wrote its file.",
                 ),
-                io.Combo.Input("length", options=list(LENGTHS), tooltip="How its poses are spread over the frames."),
+                io.Combo.Input(
+                    "length",
+                    options=list(LENGTHS),
+                    tooltip="Auto keeps a matchmove's poses on their numbered frames, and stretches other paths.",
+                ),
                 _distance_input("takes a new camera's units for the scene's, and fits a source track to the depth"),
                 _order_input(),
                 io.String.Input(
                     "camera_name", default="", advanced=True, tooltip="For a file with several, such as cam05."
                 ),
                 base_input(),
+                animation_input(),
             ],
+            hidden=[io.Hidden.unique_id],
             outputs=[
                 CAMERA.Output(display_name="camera", tooltip="For Set Up Shot, or a Camera Move."),
                 SCENE.Output(
@@ -70,13 +90,7 @@ class LoadCamera(io.ComfyNode):
 
     @classmethod
     def fingerprint_inputs(cls, file: str, **_: Any) -> Any:
-        path = host.input_path(file)
-        beside = [
-            each
-            for name in ("intrinsics.npy", "cameras.txt", f"{path.stem}.bin")
-            if (each := path.with_name(name)).exists()
-        ]
-        return [host.fingerprint(each) for each in (path, *beside)]
+        return [host.fingerprint(each) for each in files_read(host.input_path(file))]
 
     @classmethod
     def execute(
@@ -90,12 +104,17 @@ class LoadCamera(io.ComfyNode):
         rotation_order: str,
         camera_name: str,
         camera: Camera | None = None,
+        animation: str = "",
     ) -> io.NodeOutput:
-        track = read_track(host.input_path(file), rotation_order, camera_name.strip())
+        track = read_track(host.input_path(file), rotation_order, camera_name.strip(), animation.strip())
         if use_as == SOURCE_TRACK:
-            scene = as_source(track, scene, length, subject_distance)
-            return io.NodeOutput(scene.camera, scene)
-        return io.NodeOutput(as_target(track, scene, camera, origin, length, subject_distance), scene)
+            tracked = as_source(track, scene, length, subject_distance)
+            scene, camera, notes = tracked, tracked.camera, tracked.notes[len(scene.notes) :]
+        else:
+            camera, notes = tie_target(track, scene, camera, origin, length, subject_distance)
+        if notes:
+            host.Progress(cls.hidden.unique_id).say("\n".join(notes))
+        return io.NodeOutput(camera, scene)
 
 
 class CameraFromViewer(io.ComfyNode):
@@ -156,5 +175,7 @@ class SaveCamera(io.ComfyNode):
     ) -> io.NodeOutput:
         rate = float(shot.scene.playback.frame_rate)
         camera = lens_with_bars(shot.camera, shot.scene)
-        saved = save_camera(camera, host.output_stem(filename_prefix), format, rate, first_frame, rotation_order)
+        saved = save_camera(
+            camera, host.output_stem(filename_prefix), format, rate, first_frame, rotation_order, shot.scene.origin
+        )
         return io.NodeOutput(ui=ui.PreviewText(f"Saved {saved.name}").as_dict() | host.saved_files(saved))

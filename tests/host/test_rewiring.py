@@ -41,6 +41,7 @@ FAIR_REFUSALS = (
     r"is in colour, but is neither",
     r"Tracking is lost at frame",
     r"it has no camera",
+    r"scale cannot be fitted",
     r"The warp input has a body or a Source View",
 )
 

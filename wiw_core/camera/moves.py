@@ -148,7 +148,9 @@ def make_rig(camera: Camera, source: Camera, subject: Tensor, lock: bool = False
     unit = subject[:, 2].double().median().expand(len(camera))
     if lock and not camera.locked:
         intrinsics = camera.intrinsics * source.intrinsics[0] / source.intrinsics
-        camera = Camera(base[0] @ between(base, camera.c2w), intrinsics, camera.size, camera.time, locked=True)
+        camera = dataclasses.replace(
+            camera, c2w=base[0] @ between(base, camera.c2w), intrinsics=intrinsics, locked=True
+        )
     if camera.locked:
         base, pivot = base[:1].expand_as(base), pivot[min(first, len(pivot) - 1)].expand_as(pivot)
     return Rig(camera, pivot, base[:, :3, 1], unit)

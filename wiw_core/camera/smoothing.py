@@ -34,4 +34,4 @@ def lock_off(camera: Camera) -> Camera:
     """Hold the path's mean pose and lens, from which the clip covers the most."""
     c2w = mean_pose(camera.c2w).expand_as(camera.c2w)
     intrinsics = camera.intrinsics.mean(0).expand_as(camera.intrinsics)
-    return Camera(c2w, intrinsics, camera.size, camera.time, locked=True)
+    return dataclasses.replace(camera, c2w=c2w, intrinsics=intrinsics, locked=True)

@@ -34,6 +34,8 @@ class Scene:
     # picture's edges, as a fraction of its range. It is None for measured depth.
     depth_error: Tensor | None = None
     notes: tuple[str, ...] = ()  # what had to be estimated to make it, in words for the artist
+    # Where its world's origin lies in its matchmove's, if that one's is too far away for fp32. Saved paths add it back.
+    origin: tuple[float, ...] = (0.0, 0.0, 0.0)
 
     def __post_init__(self) -> None:
         require_shape("A scene's frames", self.frames.shape, ("T", "H", "W", 3))

@@ -115,7 +115,7 @@ def set_up_shot(
         fraction = torch.arange(lead_in) / lead_in
         c2w[:lead_in] = blend(source.c2w, target.c2w[:1], fraction)
         intrinsics[:lead_in] = source.intrinsics.lerp(target.intrinsics[:1], fraction[:, None])
-    working = Camera(c2w, intrinsics, size, held.time)
+    working = Camera(c2w, intrinsics, size, held.time, precise=held.precise)
     return Shot(scene, camera, working, lead_in, scene.colours(first, size)[0], _steps(working, near))
 
 

@@ -72,5 +72,7 @@ def base_colours(file: GltfScene, primitive: Any, corners: Tensor, weights: Tens
         wrapping = None if texture.sampler is None else file.gltf.samplers[texture.sampler]
         u, v = _wrapped(uv.real, wrapping and wrapping.wrapS), _wrapped(uv.imag, wrapping and wrapping.wrapT)
         source = (texture.extensions or {}).get("EXT_texture_webp", {}).get("source", texture.source)
+        if source is None and "KHR_texture_basisu" in (texture.extensions or {}):
+            raise ValueError("its textures are compressed as KTX2. Export it without compression")
         colours = colours * _to_linear(sample(_picture(file, source)[None], u[None, None], v[None, None])[0, 0])
     return _to_srgb(colours.nan_to_num(0).clamp(0, 1))

@@ -10,10 +10,10 @@ import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
 from ..poses import aimed
-from .lenses import NOMINAL_SIZE
+from .lenses import NOMINAL_SIZE, StoredIntrinsics
 from .lines import NUMBER, Line, numbers, raw_lines
 from .numbering import MAX_SPAN
-from .track import CameraTrack, StoredIntrinsics, make_track, matrices, require_few_enough
+from .track import CameraTrack, make_track, matrices, require_few_enough
 
 HEADER_LINES = 20
 POSITION, TARGET, ORIENTATION = "Transform Position", "Transform Point of Interest", "Transform Orientation"
@@ -97,7 +97,7 @@ def _notes(keys: Keys) -> tuple[str, ...]:
 def read_keyframes(path: Path) -> CameraTrack:
     keys, settings = _parse(path)
     has_position = bool(keys.keys() & {POSITION, *SEPARATE_POSITIONS})
-    if not keys or (TARGET in keys and not has_position):
+    if not keys.keys() - {ZOOM} or (TARGET in keys and not has_position):
         raise ValueError("it has no Position. Copy a camera's Transform and Zoom, with After Effects in English")
     keyed = np.concatenate([table[:, 0] for table in keys.values()])
     keyed = keyed[np.isfinite(keyed)] if np.isfinite(keyed).any() else np.zeros(1)

@@ -1,6 +1,7 @@
 """Cameras as NumPy arrays, as LingBot, Depth Anything 3, MegaSaM, VGGT, ViPE and Vista4D write them."""
 
 import contextlib
+import dataclasses
 import io
 import json
 import zipfile
@@ -12,10 +13,10 @@ import numpy as np
 from ...checks import DAMAGED_ARRAY
 from ...grid import Size
 from ..camera import Camera
-from .lenses import LINGBOT_SIZE, guess_size, lens_rows, size_among
+from .lenses import LINGBOT_SIZE, lens_rows, sized_lenses
 from .lines import read_lines, rotations
 from .record import RECORD_NAME, record_of, with_record
-from .track import CameraTrack, StoredIntrinsics, from_world_to_camera, make_track, matrices
+from .track import CameraTrack, from_world_to_camera, make_track, matrices
 
 CAMERA_TO_WORLD = ("cam_c2w", "c2w", "poses")
 WORLD_TO_CAMERA = ("extrinsics", "extrinsic", "w2c")
@@ -23,7 +24,6 @@ LENS_NAMES = ("intrinsics", "intrinsic", "K")
 PICTURE_NAMES = ("depth", "depths", "images", "image")  # only their shapes are read
 VIPE_NAMES = ("data", "inds")
 MAX_ARRAY_BYTES = 2**26
-MAX_STATED_OFF_CENTRE = 0.3  # of the half size: beyond it, the lens was not measured on the archive's own pictures
 
 
 @contextlib.contextmanager
@@ -70,16 +70,6 @@ def _unbatched(poses: np.ndarray) -> np.ndarray:
     return poses[0] if poses.ndim == 4 and len(poses) == 1 else poses[None] if poses.ndim == 2 else poses
 
 
-def _sized(lenses: np.ndarray | None, sizes: list[Size]) -> tuple[np.ndarray | None, Size, StoredIntrinsics]:
-    if lenses is None:
-        return None, sizes[0] if sizes and min(sizes[0]) > 0 else LINGBOT_SIZE, "none"
-    rows = lens_rows(lenses)
-    if stated := size_among(rows, sizes, MAX_STATED_OFF_CENTRE):
-        return rows, stated, "full"
-    size = guess_size(rows)
-    return rows, size, "full" if size == LINGBOT_SIZE else "unsized"
-
-
 def vipe_files(path: Path) -> list[Path]:
     """ViPE's poses, lenses and lens models, which have one name in two folders. Empty if `path` is in neither."""
     if path.suffix.lower() != ".npz" or (folder := path.absolute().parent).name not in ("pose", "intrinsics"):
@@ -103,7 +93,7 @@ def _vipe_lenses(path: Path, frames: np.ndarray) -> np.ndarray | None:
 def _read_vipe(path: Path, poses: np.ndarray, frames: np.ndarray) -> CameraTrack:
     if poses.ndim == 2:
         raise ValueError("it holds ViPE's lenses. Choose the file of that name in the folder pose")
-    lenses, size, stored = _sized(_vipe_lenses(path, frames.ravel()), [])
+    lenses, size, stored = sized_lenses(_vipe_lenses(path, frames.ravel()))
     notes = ("ViPE's lens is in the folder intrinsics, beside pose. It was not found.",) if lenses is None else ()
     return make_track(poses, lenses, size, frames, stored, numbered="images", first_number=0, notes=notes)
 
@@ -115,7 +105,7 @@ def read_archive(path: Path) -> CameraTrack:
             return _read_vipe(path, arrays["data"], arrays["inds"])
         raise ValueError(f"it has no array called {', '.join(CAMERA_TO_WORLD + WORLD_TO_CAMERA)}, or data with inds")
     poses = _unbatched(arrays[name])
-    lenses, size, stored = _sized(next((arrays[each] for each in LENS_NAMES if each in arrays), None), sizes)
+    lenses, size, stored = sized_lenses(next((arrays[each] for each in LENS_NAMES if each in arrays), None), sizes)
     return make_track(from_world_to_camera(poses) if name in WORLD_TO_CAMERA else poses, lenses, size, stored=stored)
 
 
@@ -129,19 +119,17 @@ def read_array(path: Path) -> CameraTrack:
     elif path.stem in WORLD_TO_CAMERA:
         poses = from_world_to_camera(_unbatched(poses))
     beside = path.with_name("intrinsics.npy")
-    lenses, size, stored = _sized(_load_array(beside)[0] if beside.is_file() else None, [])
+    lenses, size, stored = sized_lenses(_load_array(beside)[0] if beside.is_file() else None)
     track = make_track(_unbatched(poses), lenses, size, stored=stored)
     if not trailer.startswith(RECORD_NAME.encode()):
         return track
     ours = with_record(track, json.loads(trailer[len(RECORD_NAME) :]))
-    if lenses is None or not ours.is_ours:
+    recorded = ours.camera.resized(LINGBOT_SIZE).intrinsics.numpy()
+    if lenses is None or np.allclose(lenses, recorded, rtol=1e-5):
         return ours
-    # The lens in intrinsics.npy wins, since it may have been changed since.
-    edited = make_track(poses, lenses, LINGBOT_SIZE).camera.resized(ours.camera.size)
-    record = record_of(ours.camera)
-    if not np.allclose(record[:, 3:], edited.intrinsics.numpy(), rtol=1e-5):
-        record[:, 1:] = record_of(track.camera)[:, 1:]
-    return with_record(track, record)
+    # Someone has changed intrinsics.npy since it was saved, so its lens wins.
+    camera = dataclasses.replace(track.camera, time=ours.camera.time)
+    return dataclasses.replace(track, camera=camera, is_ours=ours.is_ours)
 
 
 def lingbot_files(camera: Camera, origin: tuple[float, ...] = (0, 0, 0)) -> dict[str, bytes]:

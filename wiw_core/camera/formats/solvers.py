@@ -10,9 +10,9 @@ from scipy.spatial.transform import Rotation
 
 from ...grid import Size
 from ..poses import aimed, flip_points, flip_poses
-from .lenses import NOMINAL_SIZE, guess_size, lens_rows, size_among, vertical_intrinsics
+from .lenses import NOMINAL_SIZE, StoredIntrinsics, guess_size, sized_lenses, vertical_intrinsics
 from .numbering import natural_order, order_images
-from .track import CameraTrack, StoredIntrinsics, from_images, from_world_to_camera, make_track, matrices
+from .track import CameraTrack, from_images, from_world_to_camera, make_track, matrices
 
 SYNTHETIC_SIZE = (800, 800)  # of NeRF's synthetic scenes, whose transforms state none
 
@@ -57,12 +57,9 @@ def _transforms(data: dict[str, Any], folder: str) -> CameraTrack:
 def _uni3c(data: dict[str, Any]) -> CameraTrack:
     """Its cam_info.json: world-to-camera poses with OpenCV axes, and a lens matrix in pixels."""
     c2w = from_world_to_camera(data["extrinsic" if "extrinsic" in data else "extrinsics"])
-    if (lenses := data.get("intrinsic", data.get("intrinsics"))) is None:
-        return make_track(c2w)
-    rows = lens_rows(lenses)
-    if "width" in data and (size := size_among(rows, [(int(data["width"]), int(data["height"]))], tolerance=1)):
-        return make_track(c2w, rows, size)
-    return make_track(c2w, rows, guess_size(rows), stored="unsized")
+    sizes = [(int(data["width"]), int(data["height"]))] if "width" in data else []
+    lenses, size, stored = sized_lenses(data.get("intrinsic", data.get("intrinsics")), sizes)
+    return make_track(c2w, lenses, size, stored=stored)
 
 
 def _camera_path(data: dict[str, Any]) -> CameraTrack:

@@ -10,17 +10,13 @@ from numpy.typing import ArrayLike
 
 from ...grid import Size
 from ..camera import Camera, centred_intrinsics
-from .lenses import NOMINAL_SIZE
+from .lenses import NOMINAL_SIZE, StoredIntrinsics
 from .numbering import are_frames, natural_order
 
 __all__ = ["CameraTrack", "from_images", "from_world_to_camera", "make_track", "matrices", "natural_order"]
 
 MAX_POSES = 2**18  # 43 minutes of motion capture at 100 Hz; it bounds the memory that any file can take
 MAX_ROUNDING = 1e-5  # of a path's extent, or of one unit: poses that fp32 would move farther are held in fp64
-
-# What a file says of its lens: nothing; a vertical field of view; a focal length in pixels of the clip; all four
-# values in pixels of a size that had to be guessed; or all four with their size.
-StoredIntrinsics = Literal["none", "vertical", "focal", "unsized", "full"]
 
 
 @dataclass(frozen=True, eq=False)
