@@ -4,13 +4,13 @@ import os
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from tools.environment import ROOT
-from tools.headless import command, private, server
+from tools.headless import delivery, private, server, staging
+from tools.headless.names import Name
 
 # As a virtual environment's python.exe does on Windows, the first process only starts the real one and waits.
 LAUNCHED_SERVER = """
@@ -50,22 +50,36 @@ def test_a_name_outside_the_pipes_code_page_is_still_printed(tmp_path):
     assert rb"\u955c\u5934.json" in result.stdout and b"did not start" in result.stderr
 
 
-def test_a_render_is_kept_when_a_player_holds_the_old_one(tmp_path):
-    (held := tmp_path / "shot.mp4").write_text("old")
+@pytest.mark.parametrize(
+    ("out", "old", "new"),
+    [
+        ("shot.mp4", ["shot.mp4"], ["shot_2.mp4"]),
+        ("shot.#.png", ["shot.0.png", "shot.1.png"], ["shot_2.0.png", "shot_2.1.png"]),
+    ],
+)
+def test_a_render_is_kept_when_a_player_holds_the_old_one(tmp_path, monkeypatch, out, old, new):
+    (hidden := tmp_path / "hidden").mkdir()
+    for number, name in enumerate(old):
+        (tmp_path / name).write_text("old")
+        (hidden / str(number)).write_text("new")
+    replace = Path.replace
 
-    def fetch(entry, target):
-        if target == held:
+    def unless_held(source, target):
+        if tmp_path / old[-1] in (source, target):
             raise PermissionError(13, "The process cannot access the file")
-        target.write_text("new")
+        return replace(source, target)
 
-    command._deliver(SimpleNamespace(fetch=fetch), {}, held)
-    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"shot.mp4": "old", "shot_2.mp4": "new"}
+    monkeypatch.setattr(Path, "replace", unless_held)
+    arrived = {number: hidden / str(number) for number in range(len(old))}
+    assert "is in use" in delivery._commit(Name.parse(tmp_path / out), arrived, hidden)
+    found = {file.name: file.read_text() for file in tmp_path.glob("shot*")}
+    assert found == dict.fromkeys(old, "old") | dict.fromkeys(new, "new")
 
 
 def test_a_folder_on_a_network_drive_is_copied_since_no_junction_leads_there(tmp_path, monkeypatch):
     (source := tmp_path / "depth").mkdir()
     (source / "1.png").write_text("frame")
-    monkeypatch.setattr(server, "_is_on_a_share", lambda folder: True)
+    monkeypatch.setattr(staging, "is_on_a_share", lambda folder: True)
     ours = server.Server("", tmp_path / "base")
     staged = Path(ours.base, "input", ours.stage(source))
     assert (staged / "1.png").read_text() == "frame" and not staged.samefile(source)

@@ -4,29 +4,23 @@ import argparse
 import hashlib
 from pathlib import Path
 
-from wiw_core.depth.files import VIDEO_SUFFIXES
+from wiw_core.files import atomic_write
 
+from .names import Name
 from .overrides import file_of
-from .server import files_of
+from .sources import files_of, stem_of
 
 PER_CLIP = ("depth", "mask", "edit", "body", "driver")
 SETTINGS = ("prompt", "seed", "model", "depth_kind")
 
 
-def find_clips(folder: Path) -> list[Path]:
-    clips = sorted(file for file in folder.iterdir() if file.suffix.lower() in VIDEO_SUFFIXES and file.name[0] != ".")
-    if not clips:
-        raise ValueError(f"{folder} has no {', '.join(VIDEO_SUFFIXES)} files.")
-    stems = [clip.stem.casefold() for clip in clips]
-    if twins := [clip.name for clip, stem in zip(clips, stems) if stems.count(stem) > 1]:
-        raise ValueError(f"{' and '.join(twins[:2])} would give results of one name. Rename one.")
-    return clips
+def prompt_file(clip: Path) -> Path:
+    return clip.with_name(f"{stem_of(clip)}.txt")
 
 
 def named_like(clip: Path, folder: Path) -> Path | None:
-    return next(
-        (each for each in sorted(folder.iterdir()) if clip.stem in (each.name, each.stem) and each != clip), None
-    )
+    stem, entries = stem_of(clip), (each for each in sorted(folder.iterdir()) if each not in (clip, prompt_file(clip)))
+    return next((each for each in entries if stem in (each.name, each.stem)), None)
 
 
 def options_for(clip: Path, options: argparse.Namespace) -> argparse.Namespace:
@@ -36,9 +30,9 @@ def options_for(clip: Path, options: argparse.Namespace) -> argparse.Namespace:
         if given := getattr(options, name):
             found = named_like(clip, given) if given.is_dir() else None
             if not found and name != "driver":  # one set of moves may drive every clip
-                raise ValueError(f"--{name} must be a folder with an entry named {clip.stem}, for {clip.name}.")
+                raise ValueError(f"--{name} must be a folder with an entry named {stem_of(clip)}, for {clip.name}.")
             setattr(own, name, found or given)
-    if (text := clip.with_suffix(".txt")).is_file():
+    if (text := prompt_file(clip)).is_file():
         try:
             own.prompt = " ".join(text.read_text(encoding="utf-8-sig").split()) or options.prompt
         except UnicodeDecodeError as error:
@@ -46,27 +40,51 @@ def options_for(clip: Path, options: argparse.Namespace) -> argparse.Namespace:
     return own
 
 
+def sources_of(options: argparse.Namespace) -> list[Path]:
+    """The files, folders and patterns that one shot is made from."""
+    sources = [source for name in ("video", *PER_CLIP) if (source := getattr(options, name))]
+    return [*sources, *filter(None, map(file_of, options.overrides))]
+
+
 class Result:
-    """A clip's video, and beside it a hidden note of what made it."""
+    """A clip's video or frames, and beside it a hidden note of what made it.
+
+    A video is put in place after all else, so it is finished once it exists. Frames appear one at a time, so their
+    count is added to the note after the last.
+    """
 
     def __init__(self, target: Path, options: argparse.Namespace) -> None:
-        sources = [source for name in ("video", *PER_CLIP) if (source := getattr(options, name))]
-        sources += filter(None, map(file_of, options.overrides))
-        stamps = [
-            (file.name, file.stat().st_size, file.stat().st_mtime_ns) for each in sources for file in files_of(each)
-        ]
+        files = [file for each in sources_of(options) for file in files_of(each)]
+        stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
         overrides = {(each.node_type, each.name): each.text for each in options.overrides}
         settings = [*(getattr(options, name) for name in SETTINGS), *sorted(overrides.items())]
+        settings += filter(None, (options.format, options.passes))
         made_from = options.workflow.read_bytes(), stamps, settings
-        self.target, self._note = target, target.with_name(f".{target.name}.made")
+        self.name, self._note = Name.parse(target), target.with_name(f".{target.name}.made")
         self._recipe = hashlib.sha256(repr(made_from).encode()).hexdigest()
 
     def is_finished(self) -> bool:
         """A result of other inputs or settings is neither passed off as this one nor overwritten."""
-        if self.target.exists() and self._note.is_file() and self._note.read_bytes() != self._recipe.encode():
-            raise ValueError(f"{self.target} was made from other inputs or settings. Delete it, or give another --out.")
-        return self.target.exists()
+        if not (files := self.name.existing()):
+            return False
+        if not self._note.is_file():
+            if not self.name.digits:
+                return True
+            problem = "has frames, but no note that says whether they are all there"
+        else:
+            recipe, _, count = self._note.read_text(encoding="utf-8", errors="replace").partition(" ")
+            if recipe == self._recipe:
+                return not self.name.digits or count == str(len(files))
+            problem = "was made from other inputs or settings"
+        raise ValueError(f"{self.name.path} {problem}. Delete it, or give another --out.")
+
+    def _write_note(self, text: str) -> None:
+        with atomic_write(self._note) as partial:
+            partial.write_text(text, encoding="utf-8")
 
     def begin(self) -> None:
-        self._note.parent.mkdir(parents=True, exist_ok=True)
-        self._note.write_bytes(self._recipe.encode())
+        self._write_note(self._recipe)
+
+    def finish(self) -> None:
+        if self.name.digits:
+            self._write_note(f"{self._recipe} {len(self.name.existing())}")

@@ -37,7 +37,7 @@ def check_setup(options: argparse.Namespace) -> None:
     """Exits with status 1 if a check fails on any server."""
     failed = False
     print(f"{'Calling' if options.server else 'Starting'} ComfyUI to check the setup", flush=True)
-    with plain_errors(), servers(options) as running:
+    with plain_errors(), servers(options, every=True) as running:
         for server in running:
             if len(running) > 1:
                 print(server.url)

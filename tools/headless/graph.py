@@ -103,6 +103,10 @@ def load_graph(path: Path, schemas: Schemas) -> Graph:
         raise ValueError(f"{path.name} is not a ComfyUI workflow ({error!r}).") from error
 
 
+def title_of(node: dict[str, Any]) -> str:
+    return node.get("_meta", {}).get("title", node["class_type"])
+
+
 def nodes_of(graph: Graph, class_type: str) -> list[dict[str, Any]]:
     return [node for node in graph.values() if node["class_type"] == class_type]
 

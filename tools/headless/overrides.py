@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from wiw_core.backbone.catalogue import KNOWN
+from wiw_core.media.sequence import is_pattern
 
 from .graph import DYNAMIC_COMBO, Graph, Schemas, chosen_inputs, declared_inputs, is_widget, nodes_of, widget_values
 from .options import Override
@@ -16,10 +17,16 @@ BOOLEANS = {"true": True, "false": False}
 Stage = Callable[[Path], str]  # puts a file in the server's input folder, and returns its name there
 
 
+def is_file_widget(node_type: str, name: str) -> bool:
+    return "Load" in node_type and name in FILE_WIDGETS
+
+
 def file_of(override: Override) -> Path | None:
-    """The file or folder on this machine that `override` gives to a Load node."""
-    is_file_widget = "Load" in override.node_type and override.name in FILE_WIDGETS
-    return Path(override.text).resolve() if is_file_widget and override.text and Path(override.text).exists() else None
+    """The file, folder or pattern of frames on this machine that `override` gives to a Load node."""
+    if not is_file_widget(override.node_type, override.name) or not override.text:
+        return None
+    path = Path(override.text)
+    return path.resolve() if path.exists() or (is_pattern(path) and path.parent.is_dir()) else None
 
 
 def _shown(inputs: dict[str, Any], values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -8,9 +8,10 @@ from wiw_core.backbone.catalogue import KNOWN, LINGBOT
 from wiw_core.scene import sample
 
 from ..templates.prompts import NEUTRAL_PROMPT, SAMPLE_PROMPTS
-from .graph import Graph, needed_by, nodes_of
+from .graph import Graph, Schemas, needed_by, nodes_of, widget_values
 from .options import DEPTH_KINDS, TEST_MODEL
 from .server import Server
+from .sources import is_frames, is_picture
 
 SAMPLE_NAME, SAMPLE_EDIT, SAMPLE_BODY, SAMPLE_DRIVER = sample.OFFERED.values()
 KEPT_WITH_DEPTH = ("video", "fov_x_degrees", "depth_ratio", "subject_mask", "keep_bars")  # when --depth replaces a node
@@ -32,12 +33,31 @@ def _scene_makers(graph: Graph) -> list[dict[str, Any]]:
     ]
 
 
+def _set_clip(loader: dict[str, Any], server: Server, clip: Path) -> None:
+    if not is_frames(clip):
+        _replace(loader, "LoadVideo", "Load Video", file=server.stage(clip))
+        return
+    if loader["class_type"] != "WiWLoadFrames":
+        _replace(loader, "WiWLoadFrames", "Load Frames", frame_rate=0, first_frame=0, frame_count=0)
+    pictures = sorted(filter(is_picture, clip.iterdir())) if clip.is_dir() else ()
+    loader["inputs"]["name"] = server.stage(clip, files=pictures)
+
+
+def add_defaults(graph: Graph, schemas: Schemas) -> None:
+    """Give the loaders that were added their other widgets."""
+    for kind in ("WiWLoadFrames", "WiWLoadMask", "WiWLoadDepth"):
+        for node in nodes_of(graph, kind):
+            if kind not in schemas:
+                raise ValueError(f"This ComfyUI has an older World in World, which lacks {kind}.")
+            node["inputs"] = widget_values(schemas[kind]["input"], iter(())) | node["inputs"]
+
+
 def set_source(graph: Graph, server: Server, options: argparse.Namespace, estimate: bool = False) -> None:
     """Use the clip and depth given. The sample brings its own exact depth and cameras, unless told to `estimate`."""
     if options.video:
-        if len(loaders := nodes_of(graph, "LoadVideo")) != 1:
+        if len(loaders := nodes_of(graph, "LoadVideo") + nodes_of(graph, "WiWLoadFrames")) != 1:
             raise ValueError(f"--video needs a workflow with one Load Video node, and this has {len(loaders)}.")
-        loaders[0]["inputs"]["file"] = server.stage(options.video)
+        _set_clip(loaders[0], server, options.video)
     makers = _scene_makers(graph)
     if options.depth and not makers:
         raise ValueError("--depth needs a workflow with a node that makes a scene from a video.")
@@ -60,9 +80,9 @@ def set_mask(graph: Graph, server: Server, options: argparse.Namespace) -> None:
     if options.mask:
         if not (makers := _scene_makers(graph)):
             raise ValueError("--mask needs --video, and a workflow with a node that makes a scene from it.")
-        masks = add(graph, "WiWLoadDepth", name=server.stage(options.mask), first_frame=0, frame_count=0)
+        masks = add(graph, "WiWLoadMask", name=server.stage(options.mask), first_frame=0, frame_count=0)
         for node in makers:
-            node["inputs"]["subject_mask"] = [masks[0], 1]
+            node["inputs"]["subject_mask"] = masks
 
 
 def set_edit(graph: Graph, server: Server, options: argparse.Namespace) -> None:

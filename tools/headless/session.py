@@ -19,7 +19,7 @@ from ..environment import link_folder
 from .graph import Graph, Schemas, declared_inputs
 from .options import TEST_MODEL
 from .private import private_server
-from .server import RunError, Server
+from .server import RunError, Server, ServerLostError
 
 MODEL_FOLDERS = {
     "diffusion_models": "diffusion_models\nunet",
@@ -51,17 +51,33 @@ def own_server(options: argparse.Namespace, packs: Sequence[Path] = ()) -> Itera
             yield server
 
 
+def _answering(given: Sequence[Server], every: bool) -> list[Server]:
+    """They are asked all at once, because a machine that is switched off takes a while not to answer."""
+    lost = {}
+    for server, answer in [(server, server.begin_request("/object_info/WiWSampler")) for server in given]:
+        try:
+            if not answer.result():
+                raise RunError(f"ComfyUI at {server.url} does not have World in World installed.")
+        except ServerLostError as error:
+            lost[server] = str(error)
+    if lost and (every or len(lost) == len(given)):
+        raise ServerLostError("\n".join(lost.values()))
+    for reason in lost.values():
+        print(f"{reason} Going on without it.", flush=True)
+    return [server for server in given if server not in lost]
+
+
 @contextlib.contextmanager
-def servers(options: argparse.Namespace) -> Iterator[list[Server]]:
-    """Those given with --server, or else one of our own. No job of ours is left on them."""
+def servers(options: argparse.Namespace, every: bool = False) -> Iterator[list[Server]]:
+    """Those of --server that answer, which with `every` all must, or else one of our own.
+
+    No job or upload of ours is left on them.
+    """
     if not options.server:
         with own_server(options) as server:
             yield [server]
         return
-    given = [Server(url) for url in dict.fromkeys(options.server)]
-    for server in given:
-        if not server.request("/object_info/WiWSampler"):
-            raise RunError(f"ComfyUI at {server.url} does not have World in World installed.")
+    given = _answering([Server(url) for url in dict.fromkeys(options.server)], every)
     try:
         yield given
     finally:
