@@ -53,14 +53,16 @@ def test_frames_beside_their_preview_are_the_clip_if_out_is_one_file(run, comfy,
     make("plate/1.png", "plate/2.png", "plate/preview.mp4")
     run("--video", "plate", "--out", "a.mov")
     assert uploaded(comfy, "WiWLoadFrames") == ["1.png", "2.png"]
+    make(*(f"plate/{number}.png" for number in range(12)))
+    assert "Skipping 12 pictures, from 0.png to 9.png" in run("--video", "plate", "--out", "out")
 
 
 def test_a_folder_takes_whatever_decodes_and_names_the_rest(run, make, tree, tmp_path):
-    make("in/a.txt", "in/._a.MTS", "in/poster.jpg", "in/broken.MTS", "in/a.LRF", "in/sub/x.mp4")
+    make("in/a.txt", "in/._a.MTS", "in/poster.jpg", "in/broken.braw", "in/a.LRF", "in/sub/x.mp4")
     make("in/sh.010/1.exr", "in/sh.010/2.exr", "in/b/1.png", "in/b/2.png")
     (tmp_path / "in/notes.nfo").write_text("FFmpeg would play this as a film.\n" * 99)
-    for name, format in (("a.MTS", "mpegts"), ("b.mxf", "mxf"), ("c", "nut")):
-        encode(tmp_path / "in" / name, numbered(3), "-f", format, "-c:v", "mpeg2video", rate="25")
+    for name, format in (("a.MTS", "mpegts"), ("b.mxf", "mxf"), ("c", "mpeg")):
+        encode(tmp_path / "in" / name, numbered(25), "-f", format, "-c:v", "mpeg2video", rate="25")
     encode(tmp_path / "in/still.bmp", numbered(1))
     ffmpeg("-f", "lavfi", "-i", "sine=d=0.1", tmp_path / "in/sound.wav")
     for finished in (0, 4):
@@ -69,7 +71,7 @@ def test_a_folder_takes_whatever_decodes_and_names_the_rest(run, make, tree, tmp
         assert {line for line in said.splitlines() if line.startswith("Skipping")} == {
             "Skipping a.LRF: a camera's preview copy.",
             "Skipping b: frames with the name of a clip.",
-            "Skipping broken.MTS, notes.nfo, sound.wav: no video that FFmpeg can decode.",
+            "Skipping broken.braw, notes.nfo, sound.wav: no video that FFmpeg can decode.",
             "Skipping poster.jpg, still.bmp: a still picture.",
             "Skipping sub: a folder with no frames in it.",
         }

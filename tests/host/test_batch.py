@@ -57,7 +57,8 @@ def test_clips_are_shared_among_servers_and_finished_ones_are_skipped(server, sh
         assert again.returncode == 0 and "2 of 3 clips are finished" in again.stdout
         assert results[1].exists() and results[0].stat().st_mtime_ns == stamp
         assert "made from other inputs or settings" in run(shots, *both, "--seed", 1).stderr
-    assert "does not answer" in run(shots, *both).stderr
+    without = run(shots, *both)
+    assert without.returncode == 0 and "Going on without it" in without.stdout
     assert run(shots, "--server", server.url, "--model", "test").returncode == 0
     prompts = [
         node["inputs"].get("text")

@@ -1,13 +1,22 @@
 """tools/run.py, as a user calls it."""
 
+import json
+import sys
+
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file
 
 from support.figures import filmed
-from support.media import encode, numbered, probe
+from support.media import encode, numbered, numbers, probe
+from tools.headless import command as headless
+from tools.headless.names import Name
+from tools.headless.options import WORKFLOWS, parse_options
+from tools.headless.server import RefusedError
 from tools.sample.rig import figure_glb, robot_rig
 from wiw_core.images import as_bytes
+from wiw_core.uploads import REMOVE_ROUTE, upload_folder
 
 
 @pytest.fixture
@@ -60,3 +69,68 @@ def test_a_figure_with_no_camera_is_stood_on_the_mask_given(command, tmp_path):
     assert "Give your own with --body" in command("orbit_person", *given).stderr
     result = command("orbit_person", *given, "--body", body, "--mask", mask)
     assert result.returncode == 0 and "Person 0: in 12 of 12 frames" in result.stdout, result.stderr
+
+
+@pytest.fixture
+def parsed(monkeypatch):
+    def parse(*arguments):
+        monkeypatch.setattr(sys, "argv", ["run.py", *map(str, arguments)])
+        return parse_options("")
+
+    return parse
+
+
+@pytest.fixture
+def on_server(server, parsed, monkeypatch, tmp_path):
+    """The command in this process, which takes the test server for somebody else's."""
+    monkeypatch.setenv("WIW_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    return lambda *arguments: headless.run(parsed(*arguments, "--server", server.url))
+
+
+@pytest.mark.parametrize(
+    ("workflow", "names"),
+    [
+        ("rerender", ["shot.mp4"]),
+        ("shared_world", ["shot.mp4", "shot_b.mp4"]),
+        ("extend", ["shot.mp4", "shot_first.mp4", "shot.take.safetensors"]),
+    ],
+)
+def test_the_names_of_what_shipped_workflows_save(server, parsed, tmp_path, workflow, names):
+    made = headless._plan(server, parsed(workflow), draft=False).made
+    assert [output.name(Name.parse(tmp_path / "shot.mp4")).path.name for output in made] == names
+
+
+def test_the_route_removes_only_the_upload_whose_secret_it_is_given(server):
+    folder = server.base / "input"
+    ours, theirs, artists = (folder / name / "a.txt" for name in (upload_folder("a"), upload_folder("b"), "wiw/mine"))
+    for file in (ours, theirs, artists):
+        file.parent.mkdir(parents=True)
+        file.touch()
+    for secret in ("", "mine", "wiw/mine", "..", theirs.parent.name, "a", "a"):
+        server.request(REMOVE_ROUTE, {"secret": secret})
+    for body in ({}, [], {"secret": 1}):
+        with pytest.raises(RefusedError, match="400"):
+            server.request(REMOVE_ROUTE, body)
+    assert not ours.parent.exists() and theirs.exists() and artists.exists()
+
+
+def test_a_saved_camera_comes_back_from_a_server_and_the_uploads_are_removed(server, on_server, clip, tmp_path):
+    workflow = json.loads((WORKFLOWS / "keyframes.json").read_bytes())
+    next(node for node in workflow["nodes"] if node["type"] == "WiWSaveCamera")["mode"] = 0
+    (saved := tmp_path / "flow.json").write_text(json.dumps(workflow))
+    mask = encode(tmp_path / "mask.mkv", numbered(7)[1:], "-c:v", "ffv1")
+    before = set(server.base.glob("input/wiw/*"))
+    on_server(saved, *clip, "--mask", mask, "--draft", "--out", tmp_path / "out/shot.mp4")
+    assert sorted(file.name for file in (tmp_path / "out").iterdir()) == ["shot.mp4", "shot_camera.chan"]
+    assert len((tmp_path / "out/shot_camera.chan").read_text().splitlines()) == 6
+    assert numbers(probe(tmp_path / "out/shot.mp4").frames)[0] == 0
+    assert set(server.base.glob("input/wiw/*")) == before
+
+
+@pytest.mark.slow
+def test_a_take_is_delivered_beside_both_videos(on_server, clip, tmp_path):
+    on_server("extend", *clip, "--model", "test", "--out", tmp_path / "out/shot.mp4")
+    files = sorted((tmp_path / "out").iterdir())
+    assert [file.name for file in files] == ["shot.mp4", "shot.take.safetensors", "shot_first.mp4"]
+    assert len(probe(files[0]).frames) > len(probe(files[2]).frames) == 6 and load_file(files[1])

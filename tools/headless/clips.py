@@ -2,34 +2,36 @@
 
 import argparse
 import itertools
+from collections.abc import Iterator
 from pathlib import Path
 
-from wiw_core.depth.files import VIDEO_SUFFIXES
 from wiw_core.media.video_reader import decode
 
 from .batch import PER_CLIP, named_like, prompt_file
-from .options import names_a_file
+from .options import USUAL_SUFFIXES, names_a_file
 from .sources import is_picture, stem_of
 
 PROXY_SUFFIXES = (".lrv", ".lrf")  # small copies that GoPro and DJI cameras write beside each clip
+STILL = "a still picture"
+MAX_STILLS_NAMED = 10  # more than these are probably the frames of a sequence
 TEXT_CODECS = ("ansi", "bintext", "xbin", "idf")  # with these, FFmpeg plays a text file as a scrolling terminal
 
 
 def _why_not_a_clip(file: Path) -> str:
     """Empty for a clip. One with a usual suffix is not tried, so that if it is broken it fails and is not skipped."""
-    if file.suffix.lower() in VIDEO_SUFFIXES:
+    if file.suffix.lower() in USUAL_SUFFIXES:
         return ""
     if file.suffix.lower() in PROXY_SUFFIXES:
         return "a camera's preview copy"
     if is_picture(file):
-        return "a still picture"
+        return STILL
     try:
         codecs = [stream.codec_context.name for *_, stream in itertools.islice(decode(file), 2)]
     except (ValueError, OSError):
         codecs = []
     if not codecs or codecs[0] in TEXT_CODECS:
         return "no video that FFmpeg can decode"
-    return "" if len(codecs) > 1 else "a still picture"
+    return "" if len(codecs) > 1 else STILL
 
 
 def _holds_frames(folder: Path) -> bool:
@@ -76,9 +78,12 @@ def find_clips(options: argparse.Namespace) -> tuple[list[Path], dict[Path, str]
     return sorted(clips), {each: reason for each, reason in reasons.items() if each not in used}
 
 
-def describe_skipped(skipped: dict[Path, str]) -> list[str]:
+def describe_skipped(skipped: dict[Path, str]) -> Iterator[str]:
     """One line for each reason."""
-    return [
-        f"Skipping {', '.join(each.name for each in skipped if skipped[each] == reason)}: {reason}."
-        for reason in dict.fromkeys(skipped.values())
-    ]
+    for reason in dict.fromkeys(skipped.values()):
+        names = [each.name for each in skipped if skipped[each] == reason]
+        if reason == STILL and len(names) > MAX_STILLS_NAMED:
+            advice = "To use frames that lie beside clips, give their pattern, as in shot.####.exr."
+            yield f"Skipping {len(names)} pictures, from {names[0]} to {names[-1]}. {advice}"
+        else:
+            yield f"Skipping {', '.join(names)}: {reason}."

@@ -16,8 +16,9 @@ WORKFLOWS = ROOT / "workflows"
 TEST_MODEL = "test"
 INPUT_OPTIONS = ("video", "depth", "mask", "edit", "body", "driver")
 SHOT_OPTIONS = (*INPUT_OPTIONS, "prompt", "seed", "out", "format", "passes", "draft")
+USUAL_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm", ".avi", ".m4v", ".mts", ".m2ts", ".mxf")  # of clips
 # An --out that ends in one of these is meant as a file, whether or not we write that kind.
-FILE_SUFFIXES = (*BY_SUFFIX, *FRAME_SUFFIXES, ".avi", ".webm", ".m4v", ".mxf", ".gif", ".dpx")
+FILE_SUFFIXES = (*USUAL_SUFFIXES, *FRAME_SUFFIXES, ".gif", ".dpx")
 DEPTH_KINDS = {
     "auto": "auto",
     "distance": "distance",
