@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import torch
 from comfy_api.latest import io
 from torch import Tensor
 
+from ..wiw_core.depth.archives import files_behind
 from ..wiw_core.depth.files import read_depth
 from ..wiw_core.depth.maps import DEPTH_KINDS, DepthKind, DepthMaps, from_pictures
 from ..wiw_core.depth.pictures import ALL_SUFFIXES, IMAGE_SUFFIXES
@@ -74,7 +76,7 @@ def _kind_input(optional: bool = False) -> io.Input:
         "depth_kind",
         options=list(DEPTH_KINDS),
         optional=optional,
-        tooltip="Auto takes EXR, 16-bit PNG and model geometry as distance, and images "
+        tooltip="Auto takes EXR, 16-bit PNG, solvers' archives and model geometry as distance, and images "
         "and video as disparity (DepthCrafter, Video Depth Anything). "
         "Marigold and Render Depth Anything 3 give 'distance, near is white'.",
     )
@@ -177,9 +179,10 @@ class LoadDepth(io.ComfyNode):
             node_id="WiWLoadDepth",
             display_name="Load Depth",
             category=CATEGORY,
-            description="Load depth at full precision: a folder of EXR or PNG frames, a .npz or .npy, or a video. "
-            "Pictures may be grey or in a colour map, and may show the clip beside its depth.",
-            search_aliases=["exr sequence", "16-bit png", "z pass", "depth video"],
+            description="Load depth at full precision: a folder of EXR, PNG or TIFF frames, .npz, .npy or a video. "
+            "Pictures may be grey or in a colour map, and may show the clip beside its depth. "
+            "An archive from Depth Anything 3, MegaSaM, VGGT or ViPE brings its lens and camera path too.",
+            search_aliases=["exr sequence", "16-bit png", "z pass", "depth video", "megasam", "vggt", "vipe"],
             inputs=map_file_inputs(),
             outputs=[
                 DEPTH.Output(display_name="depth", tooltip="For Scene From Depth."),
@@ -191,12 +194,13 @@ class LoadDepth(io.ComfyNode):
 
     @classmethod
     def fingerprint_inputs(cls, name: str, **_: Any) -> Any:
-        return host.fingerprint(host.input_path(name))
+        return [host.fingerprint(each) for each in files_behind(host.input_path(name))]
 
     @classmethod
     def execute(cls, name: str, first_frame: int, frame_count: int) -> io.NodeOutput:
         maps = read_depth(host.input_path(name), first_frame, frame_count, host.Progress())
-        return io.NodeOutput(maps, maps.values)
+        # One NaN would make other nodes take a whole mask for empty.
+        return io.NodeOutput(maps, maps.values.nan_to_num(0, torch.inf) if maps.values.max().isnan() else maps.values)
 
 
 class SceneFromDepth(io.ComfyNode):

@@ -4,6 +4,7 @@ import contextlib
 import shutil
 import sys
 import urllib.parse
+from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path, PureWindowsPath
 
@@ -12,10 +13,12 @@ import folder_paths
 from ...wiw_core.backbone.catalogue import ModelSource
 from ...wiw_core.backbone.files import find_checkpoints
 from ...wiw_core.files import atomic_write
+from ...wiw_core.media.sequence import FRAME_SUFFIXES, is_pattern, sequences_among
 
 MODEL_FOLDER, SMPLX_FOLDER = "diffusion_models", "smplx"
 LEGACY_FOLDERS = ("unet", "clip")  # older names, which the host still searches, and may list first
 IN_OUTPUT = " [output]"  # the host's own mark
+MAX_LISTED_SEQUENCES = 32  # a folder with more is a heap of pictures, which would swamp the list
 
 
 def _inside(root: Path, name: str) -> Path:
@@ -31,16 +34,22 @@ def input_path(name: str) -> Path:
 
 
 def input_names(suffixes: Collection[str], sequence_suffixes: Collection[str] = ()) -> list[str]:
-    """Files in the input folder and below. A subfolder of numbered frames is listed once, as the folder."""
+    """Files in the input folder and below. A subfolder of numbered frames is listed once, as the folder.
+
+    If it holds more than one sequence, each is listed too, as in shot/v2.####.exr.
+    """
     root = Path(folder_paths.get_input_directory())
     files, _ = folder_paths.recursive_search(str(root), excluded_dir_names=[".git"])
-    paths = (Path(file) for file in files if Path(file).suffix.lower() in suffixes)
-    return sorted(
-        {
-            (path.parent if path.parent.name and path.suffix.lower() in sequence_suffixes else path).as_posix()
-            for path in paths
-        }
-    )
+    names, frames = set(), defaultdict(list)
+    for path in (Path(file) for file in files if Path(file).suffix.lower() in suffixes):
+        is_frame = path.parent.name and path.suffix.lower() in sequence_suffixes
+        names.add(path.parent if is_frame else path)
+        if is_frame and path.suffix.lower() in FRAME_SUFFIXES:
+            frames[path.parent].append(path)
+    for folder, inside in frames.items():
+        if len(sequences := sequences_among(inside)) <= MAX_LISTED_SEQUENCES:
+            names.update(folder / each for each in sequences)
+    return sorted(name.as_posix() for name in names)
 
 
 def saved_names(ending: str) -> list[str]:
@@ -110,7 +119,8 @@ def download_folder(source: ModelSource) -> Path:
 
 
 def fingerprint(path: Path) -> list[tuple[str, int, int]]:
-    """Changes whenever the file, or any file in the folder, does."""
+    """Changes whenever the file, or any file in the folder, does. A pattern stands for its folder."""
+    path = path.parent if is_pattern(path) else path
     files = sorted(path.iterdir()) if path.is_dir() else [path]
     return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
 

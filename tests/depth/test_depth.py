@@ -67,8 +67,8 @@ def test_masks_may_be_single_or_empty():
 
 def test_a_png_sequence_keeps_16_bits_and_its_numbers_order(tmp_path):
     folder = tmp_path / "глубина 1"
-    for number in (9, 10, 100):
-        write_png(folder / f"z_{number}.png", np.full((8, 8), 40000 + number, np.uint16))
+    for number, level in ((9, 40009), (10, 40010), (11, 40100)):
+        write_png(folder / f"z_{number}.png", np.full((8, 8), level, np.uint16))
     (folder / "._z_9.png").write_bytes(b"left by macOS")
     (folder / "Thumbs.db").write_bytes(b"left by Windows")
     assert to_depth(read_depth(folder))[:, 0, 0].tolist() == pytest.approx([40.009, 40.01, 40.1], abs=1e-5)

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from wiw_core.media.sequence import find_sequence, is_pattern
+from wiw_core.media.sequence import find_sequence, is_pattern, sequences_among
 
 
 def folder_of(folder, names):
@@ -92,6 +92,14 @@ def test_a_pattern_picks_one_version(tmp_path, pattern):
     names = named("s_v2.{:04}.exr", range(-1, 3))
     found = find_sequence(folder_of(tmp_path, names + named("s_v1.{:04}.exr", range(9))) / pattern)
     assert ([file.name for file in found.files], found.first_number) == (names, -1)
+
+
+def test_each_sequence_in_a_mixed_folder_can_be_chosen(tmp_path):
+    first, second = named("s_v1.{:04}.exr", range(-2, 3)), named("s_v2.{:04}.exr", range(3))
+    files = sorted(folder_of(tmp_path, [*first, *second, "still.png"]).iterdir())
+    assert sequences_among(files) == ["s_v1.####.exr", "s_v2.####.exr", "still.png"]
+    found = [[file.name for file in find_sequence(tmp_path / name).files] for name in sequences_among(files)]
+    assert found == [first, second, ["still.png"]] and not sequences_among(tmp_path / name for name in first)
 
 
 def test_ordinary_names_are_not_patterns(tmp_path):

@@ -3,32 +3,29 @@
 import contextlib
 import dataclasses
 import itertools
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import av
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..camera.formats.track import natural_order
 from ..files import reading
 from ..images import stack_frames
-from ..libraries import format_library
 from ..limits import MAX_FRAMES, require_within_limits
 from ..media.video_reader import count_frames, decode, displayed
 from ..progress import SILENT, Progress
-from .arrays import DepthArray
+from .archives import CONFIDENCE_NAMES, as_a_networks, depth_file, has_poses, vipe_poses, with_cameras
+from .arrays import NAMES, DepthArray
 from .colour_maps import Decoder
-from .layout import Layout, find_layout
+from .exr_pass import read_depth_pass, without_blank_channels
+from .layout import STRONG_TINT, Layout, find_layout
 from .maps import DepthKind, DepthMaps, compact, grey
+from .pictures import ARRAY_SUFFIXES, VIDEO_SUFFIXES, existing, image_files, is_sequence, read_picture
 
-IMAGE_SUFFIXES = (".exr", ".png")
-ARRAY_SUFFIXES = (".npy", ".npz")
-VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm", ".avi", ".m4v")
-DEPTH_SUFFIXES = IMAGE_SUFFIXES + ARRAY_SUFFIXES + VIDEO_SUFFIXES
+__all__ = ["PNG_UNITS_PER_METRE", "VIDEO_SUFFIXES", "read_depth"]
+
 PNG_UNITS_PER_METRE = 1000
 EXR_SKY = 1e9  # renderers write 1e10 or so where a ray hits nothing
 COLOUR_CHECK_INTERVAL = 16  # frames of a video between checks that it is grey, since each costs a second conversion
@@ -37,53 +34,29 @@ COLOUR_CHECK_INTERVAL = 16  # frames of a video between checks that it is grey, 
 Frame = tuple[Tensor, bool, DepthKind | None]
 
 
-def _exr_channel(path: Path, names: list[str]) -> list[str]:
-    """The name of the depth pass. A file with none gives its colour channels, or its only channel."""
-    for wanted in (r"(.*\.)?z", r"(.*[._])?depth(\.[a-z])?"):
-        found = [name for name in names if re.fullmatch(wanted, name, re.IGNORECASE)]
-        if found := [name for name in found if "depth" in name.lower()] or [name for name in found if "." not in name]:
-            return found[-1:]
-    if colours := [name for name in names if name in ("R", "G", "B", "Y", "V")] or names[: len(names) == 1]:
-        return colours
-    raise ValueError(f"{path.name} has no depth channel. It has: {', '.join(names)}.")
-
-
-def _read_exr(path: Path) -> Frame:
-    exr = format_library("OpenEXR")
-    try:
-        with exr.File(str(path), header_only=True) as file:
-            low, high = file.header()["dataWindow"]
-            size = (int(high[0]) - int(low[0]) + 1, int(high[1]) - int(low[1]) + 1)
-        require_within_limits(path.name, 1, size)
-        with exr.File(str(path), separate_channels=True) as file:
-            channels = {name: channel.pixels for part in file.parts for name, channel in part.channels.items()}
-            planes = [channels[name].astype(np.float32) for name in _exr_channel(path, list(channels))]
-    except (RuntimeError, UnicodeDecodeError, LookupError) as error:
-        raise ValueError(f"{path.name} is not a readable EXR file.") from error
-    values = grey(torch.from_numpy(np.stack(planes, axis=-1)), path.name)
+def _distances(pixels: np.ndarray, name: str) -> Frame:
+    values = grey(torch.from_numpy(pixels.astype(np.float32, copy=False)), name)
     return values.masked_fill(values >= EXR_SKY, torch.inf), True, "distance"
 
 
-def _png_pixels(path: Path) -> np.ndarray:
-    """[H, W, 1] or RGB [H, W, 3], in 8 or 16 bits."""
-    content, pixels = np.fromfile(path, np.uint8), None
-    if len(content) > 24 and content[12:16].tobytes() == b"IHDR":
-        width, height = content[16:24].view(">u4").tolist()
-        require_within_limits(path.name, 1, (width, height))
-        pixels = cv2.imdecode(content, cv2.IMREAD_UNCHANGED)
-    if pixels is None:
-        raise ValueError(f"{path.name} is not a readable PNG file.")
-    return pixels[..., None] if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGRA2RGB)
+def _pixels(path: Path) -> np.ndarray:
+    """[H, W, 1] or RGB [H, W, 3], in the file's own number type."""
+    pixels = read_picture(path)[..., :3]
+    is_dark = pixels.dtype == np.uint8 and pixels.max() <= STRONG_TINT  # as the far end of a colour map is
+    return pixels if is_dark else without_blank_channels(pixels)
 
 
 def _rgb_bytes(pixels: np.ndarray) -> np.ndarray:
-    levels = (pixels >> 8).astype(np.uint8) if pixels.dtype == np.uint16 else pixels
+    levels = pixels if pixels.dtype == np.uint8 else (pixels.astype(np.uint16, copy=False) >> 8).astype(np.uint8)
     return levels.repeat(3, -1) if levels.shape[-1] == 1 else levels
 
 
-def _read_png(path: Path, layout: Layout) -> Frame:
-    pixels = layout.panel(_png_pixels(path))
-    deep = pixels.dtype == np.uint16
+def _read_image(path: Path, layout: Layout) -> Frame:
+    if path.suffix.lower() == ".exr":
+        return _distances(read_depth_pass(path), path.name)
+    if (pixels := layout.panel(_pixels(path))).dtype.kind == "f":
+        return _distances(pixels, path.name)
+    deep = pixels.dtype != np.uint8
     levels = torch.from_numpy(pixels.astype(np.float32))
     values = grey(levels / (PNG_UNITS_PER_METRE if deep else 255), path.name)
     return values, deep, "distance" if deep else "disparity"
@@ -95,22 +68,12 @@ def _decoded(pictures: Iterator[np.ndarray], layout: Layout, colour_map: str) ->
 
 
 def _read_images(name: str, files: list[Path]) -> tuple[Iterator[Frame], Layout]:
-    if not files or files[0].suffix.lower() == ".exr":
-        return map(_read_exr, files), Layout()
-    layout = find_layout(lambda numbers: [_rgb_bytes(_png_pixels(files[each])) for each in numbers], len(files), name)
+    layout = Layout()
+    if files and files[0].suffix.lower() != ".exr" and _pixels(files[0]).dtype.kind != "f":
+        layout = find_layout(lambda numbers: [_rgb_bytes(_pixels(files[each])) for each in numbers], len(files), name)
     if layout.colour_map:
-        return _decoded((_rgb_bytes(_png_pixels(file)) for file in files), layout, layout.colour_map), layout
-    return (_read_png(file, layout) for file in files), layout
-
-
-def _sequence(folder: Path) -> list[Path]:
-    """The folder's images, in the order of their numbers."""
-    files = [file for file in folder.iterdir() if file.suffix.lower() in IMAGE_SUFFIXES and file.name[0] != "."]
-    if not files:
-        raise ValueError("the folder has no EXR or PNG files")
-    if len(patterns := {re.sub(r"\d+", "#", file.name.lower()) for file in files}) > 1:
-        raise ValueError(f"the folder mixes sequences: {', '.join(sorted(patterns)[:3])}. Keep one.")
-    return sorted(files, key=lambda file: natural_order(file.name.lower()))
+        return _decoded((_rgb_bytes(_pixels(file)) for file in files), layout, layout.colour_map), layout
+    return (_read_image(file, layout) for file in files), layout
 
 
 def _read_video(path: Path, wanted: range, length: int, progress: Progress) -> tuple[Iterator[Frame], Layout]:
@@ -172,24 +135,38 @@ def _read_array(path: Path, wanted: range, progress: Progress) -> DepthMaps:
 
     with contextlib.ExitStack() as files:
         array = DepthArray(path, files)
-        require_within_limits(path.name, 1, (array.shape[2], array.shape[1]))
+        if has_poses(array.names) and array.name not in NAMES:
+            raise ValueError("it holds cameras and no depth. Load Camera reads it.")
         maps = _gather(path, frames(array), array.shape[0], wanted, progress)
+    if array.name != "disp" and has_poses(array.names):
+        return with_cameras(maps, path, range(array.shape[0]), wanted.start)
+    if array.name == "depth" and any(name in array.names for name in CONFIDENCE_NAMES):
+        return as_a_networks(maps)
     return DepthMaps(maps.values, False, "disparity") if array.name == "disp" or highest <= 1 else maps
 
 
+def _read_sequence(path: Path, wanted: range, progress: Progress) -> DepthMaps:
+    with image_files(path) as sequence:
+        total = len(sequence.files)
+        frames, layout = _read_images(path.name, sequence.files[wanted.start : wanted.stop])
+        maps = dataclasses.replace(_gather(path, frames, total, wanted, progress), colour_panel=layout.colour)
+    if maps.measured and (poses := vipe_poses(path)):
+        return with_cameras(maps, poses, range(sequence.first_number, sequence.first_number + total), wanted.start)
+    return maps
+
+
 def read_depth(path: Path, first: int = 0, count: int = 0, progress: Progress = SILENT) -> DepthMaps:
-    """A folder of EXR or PNG frames, one such file, a NumPy array or a video. A `count` of 0 is all frames."""
-    suffix, stop = path.suffix.lower(), first + (count or MAX_FRAMES + 1)
-    wanted = range(first, stop)
-    with reading(path, "depth"):
-        if suffix in ARRAY_SUFFIXES and not path.is_dir():
+    """Frames (a folder, a pattern, a zip or one file), a NumPy array, a solver's archive or a video.
+
+    A `count` of 0 is all frames.
+    """
+    path, wanted = depth_file(path), range(first, first + (count or MAX_FRAMES + 1))
+    with reading(existing(path), "depth"):
+        if is_sequence(path):
+            return _read_sequence(path, wanted, progress)
+        if path.suffix.lower() in ARRAY_SUFFIXES:
             return _read_array(path, wanted, progress)
-        if path.is_dir() or suffix in IMAGE_SUFFIXES:
-            files = _sequence(path) if path.is_dir() else [path]
-            total = len(files)
-            frames, layout = _read_images(path.name, files[first:stop])
-        else:
-            total = count_frames(path, stop)
-            require_within_limits(path.name, total - first, (1, 1))
-            frames, layout = _read_video(path, wanted, max(1, total - first), progress)
+        total = count_frames(path, wanted.stop)
+        require_within_limits(path.name, total - first, (1, 1))
+        frames, layout = _read_video(path, wanted, max(1, total - first), progress)
         return dataclasses.replace(_gather(path, frames, total, wanted, progress), colour_panel=layout.colour)

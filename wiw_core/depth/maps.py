@@ -37,6 +37,10 @@ class DepthMaps:
     measured: bool  # numbers in some unit (EXR, 16-bit PNG, model geometry) rather than a picture in 0..1
     usual_kind: DepthKind | None  # what this source holds unless the artist says otherwise; None if it could be either
     colour_panel: Box | None = None  # where the source shows the clip itself, if it has colour beside depth
+    c2w: Tensor | None = None  # [T, 4, 4], if a solver saved its poses with the depth
+    intrinsics: Tensor | None = None  # [T, 4], as fractions of the frame's width and height
+    is_estimated: bool = False  # the file is known to be a network's
+    notes: tuple[str, ...] = ()  # what was assumed or left out, in words for the artist
 
     def __post_init__(self) -> None:
         require_shape("Depth", self.values.shape, ("T", "H", "W"))
@@ -147,7 +151,7 @@ def to_geometry(maps: DepthMaps, kind: DepthKind = "auto", depth_ratio: float | 
     owns_depth = depth is not maps.values
     if held == "disparity" and depth_ratio is None:
         return Geometry(depth, owns_depth=owns_depth, origin="relative")
-    is_exact = maps.measured and held == "distance"
+    is_exact = maps.measured and held == "distance" and not maps.is_estimated
     return Geometry(depth, owns_depth=owns_depth, origin="measured" if is_exact else "estimated")
 
 

@@ -122,9 +122,9 @@ class _Source:
 @contextlib.contextmanager
 def _opened(path: Path, first: int, stop: int) -> Iterator[_Source]:
     if is_sequence(path):
-        with image_files(path) as files:
-            wanted = files[first:stop]
-            yield _Source(lambda: map(_image, wanted), len(wanted), files[0].suffix.lower() in LOSSY_SUFFIXES)
+        with image_files(path) as sequence:
+            wanted, is_lossy = sequence.files[first:stop], sequence.files[0].suffix.lower() in LOSSY_SUFFIXES
+            yield _Source(lambda: map(_image, wanted), len(wanted), is_lossy)
     elif path.suffix.lower() in ARRAY_SUFFIXES:
         with contextlib.ExitStack() as stack:
             length = len(range(DepthArray(path, stack, ARRAY_NAMES).shape[0])[first:stop])

@@ -14,7 +14,7 @@ from PIL import Image
 
 from ..files import require_space
 from ..limits import require_within_limits
-from ..media.sequence import FRAME_SUFFIXES, find_sequence, is_pattern
+from ..media.sequence import FRAME_SUFFIXES, FrameSequence, find_sequence, is_pattern
 
 IMAGE_SUFFIXES = (*FRAME_SUFFIXES, ".bmp", ".webp")
 ARRAY_SUFFIXES = (".npy", ".npz")
@@ -55,14 +55,14 @@ def _unpack(path: Path, folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def image_files(path: Path) -> Iterator[list[Path]]:
+def image_files(path: Path) -> Iterator[FrameSequence]:
     """The frames' files in order. Those of a zip, as ViPE saves depth and masks, last as long as the block."""
     if path.suffix.lower() == ".zip" and not path.is_dir():
         with tempfile.TemporaryDirectory() as folder:
             _unpack(path, Path(folder))
-            yield find_sequence(Path(folder), IMAGE_SUFFIXES).files
+            yield find_sequence(Path(folder), IMAGE_SUFFIXES)
     else:
-        yield find_sequence(path, IMAGE_SUFFIXES).files
+        yield find_sequence(path, IMAGE_SUFFIXES)
 
 
 def _pixels(path: Path, content: np.ndarray) -> np.ndarray | None:

@@ -3,6 +3,7 @@
 Only the standard library is used, because the command imports this before anything is installed.
 """
 
+import contextlib
 import itertools
 import re
 from collections import defaultdict
@@ -38,10 +39,13 @@ class _Name:
         self.texts = tuple(text.lower() for text in pieces[::3])
 
     def pattern(self, field: int) -> str:
-        """The name with # for each digit of that number."""
+        """The name with # for each digit of that number, and for its minus sign."""
         pieces = list(self._pieces)
         if self.digits:
-            pieces[2 + 3 * (field % len(self.digits))] = "#" * len(self.digits[field])
+            field %= len(self.digits)
+            is_negative = _signed([self], field)[0] < 0
+            pieces[1 + 3 * field] = self.dashes[field][is_negative:]
+            pieces[2 + 3 * field] = "#" * (len(self.digits[field]) + is_negative)
         return "".join(pieces) + self.file.suffix
 
 
@@ -57,7 +61,7 @@ def _listed(items: Iterable[str]) -> str:
 
 
 def _mixed(names: Iterable[str]) -> ValueError:
-    return ValueError(f"the folder mixes sequences: {_listed(sorted(set(names)))}. Give each a folder of its own.")
+    return ValueError(f"the folder mixes sequences: {_listed(sorted(set(names)))}. Choose one, or give each a folder.")
 
 
 def _one_family(files: Iterable[Path]) -> list[_Name]:
@@ -175,6 +179,20 @@ def _matching(pattern: Path, suffixes: Collection[str]) -> list[Path]:
     before, after = re.escape(pattern.name[: mark.start()]), re.escape(pattern.name[mark.end() :])
     files = _frames_in(pattern.parent, suffixes) if pattern.parent.is_dir() else []
     return [file for file in files if re.fullmatch(f"{before}-?[0-9]+{after}", file.name, re.IGNORECASE)]
+
+
+def sequences_among(files: Iterable[Path]) -> list[str]:
+    """If one folder's files are not one sequence: a pattern for each sequence among them, and each other name."""
+    files = [file for file in files if not file.name.startswith(".")]
+    with contextlib.suppress(ValueError):
+        if not files or len(_in_order(_one_family(files)).files) == len(files):
+            return []
+    groups = defaultdict(list)
+    for name in map(_Name, files):
+        is_numbered = name.digits and not _VERSION_MARK.search(name.texts[-2])
+        key = (name.texts, *name.digits[:-1], name.file.suffix) if is_numbered else (name.file.name,)
+        groups[key].append(name)
+    return sorted(names[0].pattern(-1) if len(names) > 1 else names[0].file.name for names in groups.values())
 
 
 def find_sequence(path: Path, suffixes: Collection[str] = FRAME_SUFFIXES) -> FrameSequence:

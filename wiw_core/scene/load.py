@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..camera.formats import read_track
+from ..depth.archives import require_whole_picture
 from ..depth.files import read_depth
 from ..depth.layout import Layout, find_panels, probed
 from ..depth.maps import DepthKind, DepthMaps, fit_mask, from_colour_map, require_fit, rgb_bytes, to_depth, to_geometry
@@ -97,6 +98,10 @@ def scene_from_depth(
     progress: Progress = SILENT,
 ) -> Scene:
     """What Scene From Depth does."""
+    notes = depth.notes if isinstance(depth, DepthMaps) else ()
+    if isinstance(depth, DepthMaps) and depth.is_estimated and kind in ("auto", "distance"):
+        require_whole_picture(depth, source.footage.size)
+        depth = dataclasses.replace(to_geometry(depth, kind), c2w=depth.c2w, intrinsics=depth.intrinsics)
     source = _picture_alone(source, depth.colour_panel if isinstance(depth, DepthMaps) else None)
     footage = source.footage
     if letterbox := footage.playback.letterbox:
@@ -105,7 +110,7 @@ def scene_from_depth(
     require_fit("The depth", geometry.depth, len(footage.frames), footage.size)
     clip = track_clip(footage.frames, source.mask, progress)
     doubts = check_kind(depth, kind, geometry.depth, clip) if isinstance(depth, DepthMaps) else ()
-    return _assembled(source, geometry, clip, progress, *doubts)
+    return _assembled(source, geometry, clip, progress, *notes, *doubts)
 
 
 def _own_panels(footage: Footage) -> Layout:
@@ -133,7 +138,9 @@ def solved_scene(
         source = _picture_alone(source, None)
         scene = _assembled(source, None, track_clip(source.footage.frames, source.mask, progress), progress)
     else:
-        unposed = dataclasses.replace(depth, c2w=None) if isinstance(depth, Geometry) else depth
+        unposed = dataclasses.replace(depth, c2w=None)
+        if isinstance(unposed, DepthMaps):
+            unposed = dataclasses.replace(unposed, notes=())  # they are about the poses
         scene = scene_from_depth(source, unposed, kind, progress=progress)
     require_tracked(scene.breaks)
     return scene
