@@ -53,6 +53,7 @@ KINDS = {
     "class numbers": painted(0, 3, 62),
     "greys": painted(0, 85, 170),
     "video levels": painted(16, 235),
+    "lifted black": painted(38, 235),
     "cut from a video": np.where(TRUE, 255 - SPECKS, SPECKS),
     "dark red": painted((0, 0, 0), (128, 0, 0)),
     "colours": painted((0, 0, 0), (0, 0, 64), (0, 255, 0)),
@@ -106,7 +107,7 @@ def test_one_bit_and_grey_with_alpha(tmp_path, suffix):
         assert np.array_equal(read_mask(path), TRUE[:1])
 
 
-@pytest.mark.parametrize("kind", ["white", "dark red", "greys", "viridis"])
+@pytest.mark.parametrize("kind", ["white", "dark red", "greys", "viridis", "lifted black"])
 def test_jpeg_noise_is_not_subject(tmp_path, kind):
     for number, frame in enumerate(KINDS[kind]):
         Image.fromarray(frame).save(tmp_path / f"{number}.jpg", quality=60)
@@ -129,6 +130,7 @@ def test_a_photo_is_turned_upright(tmp_path, orientation):
         ("dark red", "m.mp4", "-crf 28 -pix_fmt yuv420p", 0.01),
         ("greys", "m.mp4", "-crf 23 -pix_fmt yuv420p10le", 0.005),
         ("labels", "m.mkv", "-c:v ffv1", 0),
+        ("labels and white", "m.mkv", "-c:v ffv1", 0),
         ("16-bit labels", "m.mkv", "-c:v ffv1", 0),
         ("cut-out", "m.mov", "-c:v prores_ks -pix_fmt yuva444p10le", 0),
         ("opaque alpha", "m.mov", "-c:v prores_ks -pix_fmt yuva444p10le", 0),
@@ -142,6 +144,11 @@ def test_videos(tmp_path, kind, name, options, error):
     video = ffmpeg("-i", saved(tmp_path, KINDS[kind]) / "%d.png", *options.split(), tmp_path / name)
     assert (read_mask(video).numpy() != TRUE).mean() <= error
     assert (read_mask(video, first=1, count=1).numpy() != TRUE[1]).mean() <= 2 * error
+
+
+def test_labels_that_compression_has_blurred_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="nearly black"):
+        read_mask(ffmpeg("-i", saved(tmp_path, LABELS) / "%d.png", "-pix_fmt", "yuv420p", tmp_path / "m.mp4"))
 
 
 MATTE, BEAUTY = TRUE[0].astype(np.float32), {name: PHOTO[..., n] / np.float32(255) for n, name in enumerate("RGB")}

@@ -28,6 +28,7 @@ MaskChannel = Literal["auto", "alpha", "brightness", "red", "green", "blue"]
 MASK_CHANNELS: tuple[MaskChannel, ...] = get_args(MaskChannel)
 ARRAY_NAMES = ("mask", "masks")  # in an .npz
 LOSSY_SUFFIXES = (".jpg", ".jpeg", ".webp")
+LOSSLESS_CODECS = frozenset(("ffv1", "png", "qtrle", "rawvideo", "utvideo", "huffyuv", "gif"))
 MASK_EDITOR_PREFIX = "clipspace"  # ComfyUI's mask editor saves what was painted as the transparent part
 EXR_MATTE = re.compile(r"(?<!crypto)matte|mask|alpha|indexob|object index", re.IGNORECASE)
 
@@ -134,7 +135,9 @@ def _opened(path: Path, first: int, stop: int) -> Iterator[_Source]:
         def pictures() -> Iterator[Picture]:
             return itertools.starmap(_video_picture, itertools.islice(_video_frames(path), first, stop))
 
-        yield _Source(pictures, max(0, count_frames(path, stop) - first), True)
+        with contextlib.closing(decode(path)) as frames:
+            codecs = [stream.codec_context.name for _, _, stream in itertools.islice(frames, 1)]
+        yield _Source(pictures, max(0, count_frames(path, stop) - first), LOSSLESS_CODECS.isdisjoint(codecs))
 
 
 def _chosen(picture: Picture, channel: MaskChannel) -> Picture:

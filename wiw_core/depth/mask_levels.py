@@ -82,18 +82,25 @@ class Histogram:
             shaded[max(0, level - NOISE) : level + NOISE] = 0
         return float(shaded.sum() / self.counts.sum())
 
+    def _background(self) -> int:
+        """The darkest level that fills an area, or black if nothing is clearly brighter than that."""
+        darkest = int(np.searchsorted(self._flat.cumsum(), MIN_PEAK_FRACTION * self._flat.sum()))
+        level = darkest + int(self._flat[darkest : darkest + NOISE].argmax())
+        return level if level < WHITE // 2 and level + 2 * NOISE < self.levels[-1] else 0
+
     def ramp(self, is_lossy: bool) -> Ramp:
         levels = self.levels
         if len(levels) == 1:  # all of the clip is the subject or none of it is
             return Ramp(0, 1) if levels[0] > WHITE // 2 or levels[0] in (1, BYTE) else Ramp(WHITE, WHITE + 1)
-        if self.are_labels() or (levels[-1] < NOISE and not is_lossy):
+        is_dark, has_noise = levels[-1] < NOISE, is_lossy and np.diff(levels).min() <= FLAT_RANGE
+        if not has_noise and (is_dark or self.are_labels()):
             return Ramp(levels[0], levels[1])
-        if levels[-1] < NOISE:
-            raise ValueError("it is nearly black, and compression has blurred its labels. Export it as PNG frames.")
-        colours = self.flat_colours()
-        low = int(self._flat[:NOISE].argmax())
-        if levels[0] >= NOISE and len(colours) > 1:  # the background is not black
-            low = colours.pop(0)
+        if is_dark:
+            raise ValueError(
+                "it is nearly black, and compression may have blurred its labels. Export it as PNG frames."
+            )
+        low = self._background()
+        colours = [level for level in self.flat_colours() if level > low + NOISE]
         high = colours[0] if colours else int(levels[-1])
         toe = TOE * (high - low) * is_lossy
         return Ramp(low + toe, high - toe)
