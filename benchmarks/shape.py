@@ -17,8 +17,8 @@ from wiw_core.camera.camera import centred_intrinsics, lift, project
 from wiw_core.camera.poses import from_rotvec
 from wiw_core.depth.maps import DepthMaps, extremes, to_geometry
 from wiw_core.images import pick
+from wiw_core.media.footage import Footage
 from wiw_core.media.playback import Playback
-from wiw_core.media.video_reader import Footage
 from wiw_core.scene.assemble import assemble_scene
 
 from .shape_cases import real_cases, traced_case

@@ -10,6 +10,7 @@ from .avatar import FitAvatar, LoadBody, LoadGaussians, RenderAvatar, TransferMo
 from .camera import CameraMove, StabilizeCamera
 from .camera_files import CameraFromViewer, LoadCamera, SaveCamera
 from .check_setup import CheckSetup
+from .delivery import LoadFrames, SaveShot
 from .depth import EstimateDepth, LoadDepth, LoadSample, SceneFromDepth, SolveCamera
 from .edit import EditScene
 from .evidence import EncodeEvidence, FindCorrespondences, PreviewEvidence
@@ -44,5 +45,6 @@ class WiWExtension(ComfyExtension):
             *(LoadBody, LoadGaussians, FitAvatar, RenderAvatar, ViewFromRender, TransferMotion, SourceView),
             *(SceneFromImage, ExtendShot, HistoryBank, SaveTake, LoadTake, ContinueTake),
             *(LoadModel, ConvertModel, AttentionPatcher, Sampler, Draft, Finish),
+            *(LoadFrames, SaveShot),
             CheckSetup,
         ]

@@ -14,7 +14,7 @@ from comfy_api.latest import io
 from ..wiw_core import pipeline, warp
 from ..wiw_core.evidence.encode import encode_view
 from ..wiw_core.grid import WORKING_PIXELS
-from ..wiw_core.media.video_reader import Footage
+from ..wiw_core.media.footage import Footage
 from ..wiw_core.sampling.job import Guidance
 from ..wiw_core.scene.sample import sample_scene, second_camera
 from ..wiw_core.scene.shot import Shot, set_up_shot

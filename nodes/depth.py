@@ -11,7 +11,7 @@ from ..wiw_core.depth.files import read_depth
 from ..wiw_core.depth.maps import DEPTH_KINDS, DepthKind, DepthMaps, from_pictures
 from ..wiw_core.depth.pictures import ALL_SUFFIXES, IMAGE_SUFFIXES
 from ..wiw_core.depth.stitch import Geometry, stitch, windows_between
-from ..wiw_core.media.video_reader import Footage
+from ..wiw_core.media.footage import Footage
 from ..wiw_core.scene.load import Source, estimated_scene, scene_from_depth, solved_scene
 from ..wiw_core.scene.sample import sample_scene
 from ..wiw_core.scene.scene import Scene

@@ -1,5 +1,8 @@
 """Nodes that give a video at the source's size and rate, with its sound."""
 
+import functools
+from collections.abc import Iterable
+
 from comfy_api.latest import io
 from torch import Tensor
 
@@ -8,13 +11,14 @@ from ..wiw_core.body.avatar_view import draft_with
 from ..wiw_core.body.people import Avatar
 from ..wiw_core.render.fill import filled
 from ..wiw_core.render.finish import finish
+from ..wiw_core.render.save import Result
 from ..wiw_core.scene.shot import Shot
 from . import host
 from .sockets import AVATAR, CATEGORY, shot_input, whole_clip_input
 
 
 def _video_output() -> io.Output:
-    return io.Video.Output(tooltip="At the source's size and frame rate, with its sound.")
+    return io.Video.Output(tooltip="At the source's size and frame rate, with its sound. For Save Video or Save Shot.")
 
 
 def _share(name: str, tooltip: str) -> io.Input:
@@ -39,14 +43,19 @@ class Draft(io.ComfyNode):
                     tooltip="From Fit Avatar. Fills in the sides of people that the clip lacks.",
                 ),
             ],
+            hidden=[io.Hidden.unique_id, io.Hidden.prompt],
             outputs=[_video_output()],
         )
 
     @classmethod
     def execute(cls, shot: Shot, whole_clip: bool, avatar: Avatar | None = None) -> io.NodeOutput:
         view = warp(shot.scene, shot.camera, whole_clip, host.device(), hold=True)
-        frames = draft_with(avatar, shot.scene, view) if avatar else map(filled, view.pictures())
-        return io.NodeOutput(host.to_video(frames, len(shot.camera), shot.playback))
+
+        def render() -> Iterable[Tensor]:
+            return draft_with(avatar, shot.scene, view) if avatar else map(filled, view.pictures())
+
+        result = Result(render, len(shot.camera), shot.playback, shot, whole_clip, host.device())
+        return io.NodeOutput(host.to_video(result, cls.hidden))
 
 
 class Finish(io.ComfyNode):
@@ -66,10 +75,12 @@ class Finish(io.ComfyNode):
                     "colour", "How much of the take's colour drift is removed. Use 0 if the prompt changes the light."
                 ),
             ],
+            hidden=[io.Hidden.unique_id, io.Hidden.prompt],
             outputs=[_video_output()],
         )
 
     @classmethod
     def execute(cls, shot: Shot, frames: Tensor, detail: float, colour: float) -> io.NodeOutput:
-        finished = finish(shot, frames, detail, colour, host.device())
-        return io.NodeOutput(host.to_video(finished, len(shot.camera), shot.playback))
+        render = functools.partial(finish, shot, frames, detail, colour, host.device())
+        result = Result(render, len(shot.camera), shot.playback, shot, device=host.device())
+        return io.NodeOutput(host.to_video(result, cls.hidden))

@@ -56,9 +56,12 @@ def _remove(path: Path) -> None:
 
 
 @contextlib.contextmanager
-def atomic_write(target: Path) -> Iterator[Path]:
-    """Yield a hidden path to write a file or folder to. It is renamed to `target` if the block ends with no error."""
-    partial = target.with_name(f".{target.name}.part")
+def atomic_write(target: Path, keep_suffix: bool = False) -> Iterator[Path]:
+    """Yield a hidden path to write a file or folder to. It is renamed to `target` if the block ends with no error.
+
+    `keep_suffix` is for writers that choose a format by the name.
+    """
+    partial = target.with_name(f".{target.name}.part{target.suffix * keep_suffix}")
     target.parent.mkdir(parents=True, exist_ok=True)
     _remove(partial)  # left by a process that was killed
     try:

@@ -26,7 +26,7 @@ from .runtime import Progress, device, require_version
 from .saved import saved_files
 from .uploads import add_upload_route
 from .vae import Codec
-from .video import to_footage, to_video
+from .video import frames_video, to_footage, to_result, to_video
 
 __all__ = [
     "MODEL_KINDS",
@@ -47,6 +47,7 @@ __all__ = [
     "encode_text",
     "estimate_geometry",
     "fingerprint",
+    "frames_video",
     "input_names",
     "input_path",
     "load_lingbot",
@@ -63,5 +64,6 @@ __all__ = [
     "smplx_path",
     "temp_path",
     "to_footage",
+    "to_result",
     "to_video",
 ]

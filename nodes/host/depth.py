@@ -11,7 +11,7 @@ from torch import Tensor
 from ...wiw_core.depth.maps import from_network
 from ...wiw_core.depth.stitch import Geometry
 from ...wiw_core.images import as_float, resize
-from ...wiw_core.media.video_reader import Footage
+from ...wiw_core.media.footage import Footage
 from ...wiw_core.progress import SILENT, Progress
 from .depth_slices import sliced
 

@@ -12,8 +12,8 @@ from wiw_core import Camera
 from wiw_core.depth.edges import edge_radius, snap_edges
 from wiw_core.depth.steady import slow_scales, steady_depth
 from wiw_core.depth.stitch import Geometry
+from wiw_core.media.footage import Footage
 from wiw_core.media.playback import Playback
-from wiw_core.media.video_reader import Footage
 from wiw_core.scene.assemble import assemble_scene
 from wiw_core.tracking.solve import track_clip
 

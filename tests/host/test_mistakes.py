@@ -136,10 +136,11 @@ def test_a_full_disk_leaves_no_half_file(pack, tmp_path, monkeypatch):
     from support.jobs import take_of, tiny_job
     from wiw_core.camera.formats.export import save_camera
     from wiw_core.media.playback import Playback
+    from wiw_core.render.save import Result
     from wiw_core.sampling.take_file import save_take
 
     take = take_of(tiny_job(1)[0], torch.zeros(16, 4, 8, 12))
-    video = pack.nodes.host.to_video([numbered(9)], 9, Playback())
+    video = pack.nodes.host.to_video(Result(lambda: [numbered(9)], 9, Playback()))
 
     def fill(path, *_, **__):
         with io.open(path, "wb") as file:  # noqa: UP020 (Path's own methods are the ones replaced)

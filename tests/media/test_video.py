@@ -4,12 +4,14 @@ from fractions import Fraction
 import pytest
 import torch
 
-from support.media import click_at, encode, ffmpeg, numbered, numbers, probe
+from support.media import click_at, encode, ffmpeg, numbered, numbers, probe, streams
 from wiw_core import limits
 from wiw_core.images import as_float
 from wiw_core.media import video_reader
+from wiw_core.media.colour import ColourTags
+from wiw_core.media.footage import FileFrames
 from wiw_core.media.playback import Playback
-from wiw_core.media.video_reader import FileFrames, read_video
+from wiw_core.media.video_reader import read_video
 from wiw_core.media.video_writer import write_video
 
 
@@ -69,7 +71,7 @@ def test_colours_do_not_shift(tmp_path, options):
     footage = read_video(encode(tmp_path / "clip.mov", frames, *options))
     for result in (footage, read_video(rewritten(footage))):
         assert (as_float(result.frames) * 255 - frames).abs().max() <= 3
-        assert result.playback.colour.deep == ("yuv420p10le" in options)
+    assert footage.playback.colour.deep == ("yuv420p10le" in options)
 
 
 def test_colour_tags_and_text_that_is_not_utf8_survive_reading(tmp_path):
@@ -80,10 +82,10 @@ def test_colour_tags_and_text_that_is_not_utf8_survive_reading(tmp_path):
         assert footage.playback.colour[:3] == (9, 9, 18)
 
 
-def test_odd_sizes_are_written_exactly():
-    buffer = io.BytesIO()
-    write_video(buffer, [numbered(3, (85, 49))], Playback())
-    assert read_video(buffer).size == (85, 49)
+def test_h264_is_what_every_player_takes_at_odd_sizes_and_from_deep_footage(tmp_path):
+    write_video(file := tmp_path / "odd.mp4", [numbered(3, (85, 49))], Playback(colour=ColourTags(deep=True)))
+    assert [streams(file)[0][name] for name in ("pix_fmt", "profile", "width", "height")] == ["yuv420p", "High", 86, 50]
+    assert numbers(read_video(file).frames) == [0, 1, 2]
 
 
 @pytest.mark.parametrize("name", ["clip.mp4", "clip.ts"])

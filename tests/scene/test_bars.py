@@ -14,9 +14,10 @@ from wiw_core.depth.maps import DepthMaps
 from wiw_core.depth.stitch import Geometry
 from wiw_core.editing.edit import edit_scene
 from wiw_core.images import as_bytes, pick
+from wiw_core.media.footage import Footage
 from wiw_core.media.letterbox import find_letterbox
 from wiw_core.media.playback import Playback
-from wiw_core.media.video_reader import Footage, read_video
+from wiw_core.media.video_reader import read_video
 from wiw_core.media.video_writer import write_video
 from wiw_core.scene.bars import lens_with_bars
 from wiw_core.scene.conform import as_source

@@ -4,8 +4,8 @@ import torch
 from support.scenes import court
 from wiw_core.depth.maps import DepthMaps
 from wiw_core.images import resize
+from wiw_core.media.footage import Footage
 from wiw_core.media.playback import Playback
-from wiw_core.media.video_reader import Footage
 from wiw_core.scene.load import Source, scene_from_depth
 
 

@@ -1,5 +1,6 @@
 """Make and inspect video files with tools other than the pack's own."""
 
+import json
 import shutil
 import subprocess
 from dataclasses import dataclass
@@ -63,3 +64,10 @@ def probe(source):
                 click = frame.time + loud[0] / frame.sample_rate
         times, frames = zip(*pictures)
         return Probe(torch.stack(frames), list(times), container.streams.video[0].average_rate, click)
+
+
+def streams(file, kind="v"):
+    """What ffprobe says of the file's video or audio streams."""
+    require(shutil.which("ffprobe"), "ffprobe on the PATH")
+    command = ["ffprobe", "-v", "error", "-select_streams", kind, "-show_streams", "-of", "json", file]
+    return json.loads(subprocess.check_output(command))["streams"]

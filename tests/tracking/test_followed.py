@@ -12,8 +12,8 @@ from wiw_core.camera.camera import centred_intrinsics
 from wiw_core.camera.poses import between, from_rotvec, pose
 from wiw_core.depth.stitch import Geometry
 from wiw_core.images import resize
+from wiw_core.media.footage import Footage
 from wiw_core.media.playback import Playback
-from wiw_core.media.video_reader import Footage
 from wiw_core.scene.assemble import assemble_scene
 
 SIZE, FRAMES = (320, 180), 9

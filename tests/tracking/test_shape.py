@@ -12,8 +12,8 @@ from benchmarks.shape import as_published, landing_error, scores
 from benchmarks.shape_cases import traced_case
 from wiw_core.camera.camera import centred_intrinsics
 from wiw_core.depth.maps import DepthMaps, to_geometry
+from wiw_core.media.footage import Footage
 from wiw_core.media.playback import Playback
-from wiw_core.media.video_reader import Footage
 from wiw_core.scene.assemble import assemble_scene
 from wiw_core.tracking.parallax import fit_pair, parallax_evidence
 

@@ -14,8 +14,8 @@ from wiw_core.camera.camera import centred_intrinsics, still_camera
 from wiw_core.camera.poses import between, from_rotvec, pose, to_rotvec
 from wiw_core.camera.smoothing import lock_off, smooth_camera
 from wiw_core.depth.stitch import Geometry
+from wiw_core.media.footage import Footage
 from wiw_core.media.playback import Playback
-from wiw_core.media.video_reader import Footage
 from wiw_core.render.fill import filled
 from wiw_core.scene.assemble import assemble_scene
 from wiw_core.tracking.solve import TrackingLostError

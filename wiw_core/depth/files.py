@@ -14,7 +14,7 @@ from torch import Tensor
 from ..files import reading
 from ..images import stack_frames
 from ..limits import MAX_FRAMES, require_within_limits
-from ..media.video_reader import count_frames, decode, displayed
+from ..media.decoder import count_frames, decode, displayed
 from ..progress import SILENT, Progress
 from .archives import CONFIDENCE_NAMES, as_a_networks, depth_file, has_poses, vipe_poses, with_cameras
 from .arrays import NAMES, DepthArray

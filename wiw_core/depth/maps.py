@@ -13,7 +13,7 @@ from ..checks import require_shape
 from ..grid import Size
 from ..images import as_bytes, pick, same_aspect, size_of, stack_frames, within_area
 from ..media.boxes import Box
-from ..media.video_reader import FileFrames
+from ..media.footage import FileFrames
 from ..progress import SILENT, Progress
 from .colour_maps import Decoder
 from .layout import MAX_MEAN_TINT, Layout, find_layout

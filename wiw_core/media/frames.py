@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..grid import Size
 from ..images import resize
-from .video_reader import FileFrames
+from .footage import FileFrames
 
 FRAMES_RESIZED_AT_ONCE = 4  # so that few frames are ever held at their full size
 

@@ -13,7 +13,7 @@ from ..images import as_bytes, as_float
 from .boxes import Box
 
 if TYPE_CHECKING:
-    from .video_reader import FileFrames
+    from .footage import FileFrames
 
 PROBED_FRAMES, PROBED_COLUMNS = 9, 160
 # Levels are of 255. A bar is not always black: video read at the wrong range has it at 16, and a worn print higher.

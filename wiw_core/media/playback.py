@@ -1,9 +1,9 @@
-"""What makes frames a video: their timing, their sound, their colour tags and any black bars."""
+"""What makes frames a video: their timing, sound and colours, and all else that passes from source to result."""
 
 import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -11,7 +11,12 @@ from scipy.ndimage import minimum_filter1d, uniform_filter1d
 from torch import Tensor
 
 from ..checks import require_shape
+from .colour import ColourTags
 from .letterbox import Letterbox
+from .timecode import Timecode
+
+if TYPE_CHECKING:
+    from .footage import FileFrames
 
 MAX_SPEED_CHANGE = 1.5  # source frames per frame; a step this unlike both its neighbours is a jump, and not a speed
 FADES_PER_SECOND = 250  # sound fades over 4 ms where time stops, which avoids a click
@@ -22,18 +27,11 @@ RATE_ROUNDING = 5e-4  # frames a second: the error of a rate that was written wi
 class Audio:
     waveform: Tensor  # [channels, samples]; sample 0 is at the start of frame 0
     sample_rate: int
+    layout: str | None = None  # FFmpeg's name for which channel is which
+    tags: dict[str, str] = field(default_factory=dict)  # its language and title
 
     def __post_init__(self) -> None:
         require_shape("A waveform", self.waveform.shape, ("channels", "samples"))
-
-
-class ColourTags(NamedTuple):
-    """FFmpeg's codes. The default is BT.709. They pass from source to output, so that both play alike."""
-
-    matrix: int = 1
-    primaries: int = 1
-    transfer: int = 1
-    deep: bool = False  # more than 8 bits
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +41,15 @@ class Playback:
     starts: tuple[float, ...] | None = None  # each frame's start in seconds, when the rate is uneven
     colour: ColourTags = ColourTags()  # noqa: RUF009 (immutable)
     letterbox: Letterbox | None = None  # the black bars that the frames were cut out of
+    more_audio: tuple[Audio, ...] = ()  # tracks after the one that a player chooses
+    timecode: Timecode | None = None  # of the first frame
+    first_number: int = 1  # of the first frame, in a sequence of files
+    # The source's frames as their file has them, if sRGB leaves something out: HDR, a wide gamut or alpha.
+    original: "FileFrames | None" = None
+
+    @property
+    def tracks(self) -> list[Audio]:
+        return [self.audio, *self.more_audio] if self.audio else []
 
     def start(self, frame: int) -> float:
         """When `frame` begins, in seconds. Later frames than the last follow at `frame_rate`."""
@@ -58,9 +65,19 @@ class Playback:
         """
         if torch.equal(times, torch.arange(len(times)).to(times)):
             return self
-        even = dataclasses.replace(self, starts=None, letterbox=self.letterbox and self.letterbox.retimed(times))
-        if self.audio is None:
-            return even
+        first = round(float(times[0]))
+        tracks = [self._retimed_sound(each, times, frames) for each in self.tracks]
+        return dataclasses.replace(
+            self,
+            audio=tracks[0] if tracks else None,
+            starts=None,
+            letterbox=self.letterbox and self.letterbox.retimed(times),
+            more_audio=tuple(tracks[1:]),
+            timecode=self.timecode and self.timecode.later(first),
+            first_number=self.first_number + first,
+        )
+
+    def _retimed_sound(self, audio: Audio, times: Tensor, frames: int) -> Audio:
         # A frame plays at the speed that leads to the next, unless the next is a jump to somewhere else.
         steps = np.diff(times.double().numpy(), append=np.inf)
         before, after = np.append(1.0 if len(steps) == 1 else steps[0], steps[:-1]), np.append(steps[1:], np.inf)
@@ -70,7 +87,7 @@ class Playback:
                 steps,
                 before,
             )
-        rate = self.audio.sample_rate
+        rate = audio.sample_rate
         at = np.arange(max(1, round(len(times) * rate / self.frame_rate))) * float(self.frame_rate / rate)
         frame = at.astype(int).clip(max=len(times) - 1)
         seconds = np.interp(
@@ -81,9 +98,9 @@ class Playback:
             uniform_filter1d(minimum_filter1d(playing, fade := 1 + rate // FADES_PER_SECOND).astype(float), fade)
             * playing
         )
-        source = self.audio.waveform.numpy()
+        source = audio.waveform.numpy()
         channels = [np.interp(seconds * rate, np.arange(len(each)), each, right=0) * loudness for each in source]
-        return dataclasses.replace(even, audio=Audio(torch.from_numpy(np.stack(channels)).float(), rate))
+        return dataclasses.replace(audio, waveform=torch.from_numpy(np.stack(channels)).float())
 
 
 def exact_rate(rate: Fraction) -> Fraction:

@@ -56,9 +56,23 @@ class WarpRenderer:
         )
 
     def __call__(self, frames: Tensor) -> Picture:
+        return self._render(frames)[0]
+
+    def traced(self, frames: Tensor) -> tuple[Picture, Tensor, Tensor]:
+        """The picture, each pixel's uv [n, H, W, 2] in the nearest source frame, and whether it is in that frame."""
+        picture, found = self._render(frames)
+        if found is None:
+            return picture, picture.rgb[..., :2], picture.support > 0
+        lookup, moment, is_own = found
+        uv = torch.stack((lookup.u, lookup.v), -1)
+        if moment.offsets is not None:
+            uv += sample(moment.offsets, lookup.u, lookup.v)
+        return picture, uv, is_own & (picture.support > 0)
+
+    def _render(self, frames: Tensor) -> tuple[Picture, tuple[Lookup, Moment, Tensor] | None]:
         if not self.has_evidence[frames].any():
             empty = torch.zeros(len(frames), *self.camera.size[::-1], 5, device=self.device)
-            return Picture(empty[..., :3], empty[..., 3], empty[..., 4])
+            return Picture(empty[..., :3], empty[..., 3], empty[..., 4]), None
         shown, withheld = self.shown[frames], self.scene.withheld
 
         # Each target pixel takes its colour from the source frame of the same moment.
@@ -70,6 +84,7 @@ class WarpRenderer:
         u, v, inverse_depth, support = lookup
         rgb = sample(moment.colours, u, v).contiguous()
         in_withheld = self._withhold(lookup, moment, shown)
+        is_own = support > 0
 
         # Holes take the still background that other frames saw.
         if self.background:
@@ -78,7 +93,7 @@ class WarpRenderer:
                 own = (min(int(shown[n]), self.scene.filmed - 1), moment.colours[n], occluders[n], source[[n]])
                 # Other frames' depth is taken to be as wrong as this frame's is on average.
                 trust = support[n].sum().add(1) / (support[n].count_nonzero() + 1) if errors else 1.0
-                borrowed = self.background.fill(*own, self.camera[[frame]], rgb[n], support[n] == 0, inverse_depth[n])
+                borrowed = self.background.fill(*own, self.camera[[frame]], rgb[n], ~is_own[n], inverse_depth[n])
                 support[n].view(-1)[borrowed] = BORROWED_SUPPORT * trust
             support.masked_fill_(in_withheld & (not withheld.shows_background), 0)
 
@@ -86,7 +101,7 @@ class WarpRenderer:
             support.masked_fill_(small_parts(support > 0), 0)
         covered = support.mul_(self.has_evidence[frames].to(self.device)[:, None, None]).sign()
         depth = inverse_depth.reciprocal_().masked_fill_(support == 0, 0)
-        return Picture(rgb.mul_(covered[..., None]), support.mul_(feather(covered)), depth)
+        return Picture(rgb.mul_(covered[..., None]), support.mul_(feather(covered)), depth), (lookup, moment, is_own)
 
     def _vacate(self, maps: Tensor, moment: Moment, shown: Tensor, value: float) -> Tensor:
         """Maps [n, h, w] of those source frames, with `value` where the thing that was filmed is gone."""

@@ -10,7 +10,7 @@ from ..camera.poses import between
 from ..depth.maps import require_fit
 from ..depth.steady import slow_scales, steady_depth
 from ..depth.stitch import Geometry, steady_intrinsics
-from ..media.video_reader import Footage
+from ..media.footage import Footage
 from ..progress import SILENT, Progress
 from ..tracking.followed import without_followed_subject
 from ..tracking.points import Tracked

@@ -18,8 +18,9 @@ from ..depth.steady import blur_radius
 from ..depth.stitch import Geometry
 from ..images import same_aspect, size_of
 from ..media.boxes import Box
+from ..media.footage import Footage
 from ..media.letterbox import find_letterbox
-from ..media.video_reader import Footage, read_video
+from ..media.video_reader import read_video
 from ..progress import SILENT, Progress
 from ..tracking.points import Tracked
 from ..tracking.solve import TrackingLostError, require_tracked, track_clip

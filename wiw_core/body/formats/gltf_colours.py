@@ -9,19 +9,12 @@ from PIL import Image
 from torch import Tensor
 
 from ...images import sample
+from ...media.colour import linear_to_srgb, srgb_to_linear
 from ...media.gltf_scene import GltfScene
 from ..skin import interpolate
 
 MAX_TEXTURE_SIDE = 2048  # pixels; larger textures are scaled down, to bound memory
 CLAMP, MIRROR = 33071, 33648  # glTF's codes; any other wrapping repeats
-
-
-def _to_linear(values: Tensor) -> Tensor:
-    return torch.where(values < 0.04045, values / 12.92, ((values + 0.055) / 1.055) ** 2.4)
-
-
-def _to_srgb(values: Tensor) -> Tensor:
-    return torch.where(values < 0.0031308, values * 12.92, 1.055 * values ** (1 / 2.4) - 0.055)
 
 
 def _surface(file: GltfScene, primitive: Any) -> Any:
@@ -74,5 +67,5 @@ def base_colours(file: GltfScene, primitive: Any, corners: Tensor, weights: Tens
         source = (texture.extensions or {}).get("EXT_texture_webp", {}).get("source", texture.source)
         if source is None and "KHR_texture_basisu" in (texture.extensions or {}):
             raise ValueError("its textures are compressed as KTX2. Export it without compression")
-        colours = colours * _to_linear(sample(_picture(file, source)[None], u[None, None], v[None, None])[0, 0])
-    return _to_srgb(colours.nan_to_num(0).clamp(0, 1))
+        colours = colours * srgb_to_linear(sample(_picture(file, source)[None], u[None, None], v[None, None])[0, 0])
+    return linear_to_srgb(colours.nan_to_num(0).clamp(0, 1))
