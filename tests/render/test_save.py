@@ -201,7 +201,7 @@ def test_the_st_map_carries_the_source_to_the_warp(tmp_path, bars):
     seen, inside = warp(scene, camera).picture([1]), slice(20 * bars, height - 20 * bars)
     assert torch.equal(channels["matte.A"][inside] > 0, seen.support[0] == 0) and channels["matte.A"].mean() > 0.02
     assert torch.equal(channels["depth.Z"][inside], seen.depth[0].clamp(max=1e10))
-    assert len(read_camera(files[2], scene.size)) == 2
+    assert len(read_camera(files[2])) == 2
 
 
 def test_passes_go_beside_a_video_as_sequences_and_a_failure_leaves_nothing(tmp_path):

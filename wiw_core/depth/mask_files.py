@@ -16,8 +16,8 @@ from torch import Tensor
 from ..files import reading
 from ..images import stack_frames
 from ..limits import MAX_FRAMES, require_within_limits
+from ..media.decoder import count_frames, decode, displayed, is_deep
 from ..media.exr import read_exr
-from ..media.video_reader import count_frames, decode, displayed, is_deep
 from ..progress import SILENT, Progress
 from .arrays import DepthArray
 from .maps import compact
