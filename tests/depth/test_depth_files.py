@@ -11,8 +11,8 @@ import torch
 from support.scenes import court
 from wiw_core.depth.files import read_depth
 from wiw_core.depth.maps import DepthMaps, to_depth
+from wiw_core.media.footage import Footage
 from wiw_core.media.playback import Playback
-from wiw_core.media.video_reader import Footage
 from wiw_core.scene.load import Source, scene_from_depth, solved_scene
 
 CASES = Path(__file__).parents[1] / "cases" / "depth"

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-from wiw_core.media.video_reader import decode
+from wiw_core.media.decoder import decode
 
 from .batch import PER_CLIP, named_like, prompt_file
 from .options import USUAL_SUFFIXES, names_a_file
