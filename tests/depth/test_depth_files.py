@@ -48,6 +48,12 @@ def test_any_two_windows(tmp_path, seed):
     np.testing.assert_array_equal(read_depth(tmp_path / "d.exr").values[0], stored[shown])
 
 
+@pytest.mark.parametrize("name", ["box", "overscan", "red"])
+def test_a_scene_keeps_those_values(name):
+    maps = read_depth(CASES / f"{name}.exr")
+    assert torch.equal(scene_from_depth(still(), maps).depth, to_depth(maps))
+
+
 def test_depth_in_red():
     np.testing.assert_allclose(depth_of(CASES / "red.exr")[0], FLOOR, rtol=1e-6)
 

@@ -65,6 +65,8 @@ def edge_radius(planes: Iterable[np.ndarray]) -> int:
         low, high = _extremes(plane, MAX_RADIUS)
         steepest = np.maximum(*(np.abs(np.diff(plane, axis=axis, append=plane.take([-1], axis))) for axis in (0, 1)))
         crest = (steepest >= _extremes(steepest, 1)[1]) & (steepest > MIN_ABSOLUTE_STEP / 2)
+        # A floor grows steeper all the way to the border, where it has no crest but only ends.
+        crest[:1] = crest[-2:] = crest[:, :1] = crest[:, -2:] = False
         step = _wider(low, high, MAX_RADIUS)[2]
         # On a slope, the range is many times the steepest step.
         crest &= (step > CLEAR_STEP * high + MIN_ABSOLUTE_STEP) & (high - low < 0.8 * MAX_RADIUS * steepest)
