@@ -5,10 +5,12 @@ import subprocess
 from fractions import Fraction
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image, ImageOps
 
 from support.media import click_at, encode, ffmpeg, numbered, numbers, probe, streams
 from wiw_core.media import video_reader
@@ -41,6 +43,15 @@ def test_every_display_matrix_gives_what_it_defines(tmp_path, x, y, turned):
     for column, row in ((0, 0), (31, 0), (5, 9)):
         across, down = a * (column + 0.5) + c * (row + 0.5), b * (column + 0.5) + d * (row + 0.5)
         assert torch.equal(shown[int(down // 1), int(across // 1)], frames[0, row, column])
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_photo_is_turned_as_its_exif_says(tmp_path, orientation):
+    (exif := Image.Exif())[0x0112], pixels = orientation, torch.zeros(32, 48, 3, dtype=torch.uint8)
+    pixels[:16, :16] = 255
+    Image.fromarray(pixels.numpy()).save(file := tmp_path / "1.jpg", exif=exif)
+    shown = np.array(ImageOps.exif_transpose(Image.open(file)), float)
+    assert np.abs(read_video(tmp_path).frames[0].numpy() - shown).mean() < 2
 
 
 def combing(frames):
@@ -91,7 +102,8 @@ def test_a_long_clip_with_b_frames_reads_backwards_and_trimmed(tmp_path, monkeyp
 
 
 def test_a_file_that_is_cut_short_says_so_and_its_good_part_can_be_trimmed():
-    with pytest.raises(ValueError, match=r"cut_short\.mp4 is cut short: it ends after 31 of its 73 frames"):
+    """31 frames can be decoded. PyAV 16 loses the last of them to the error that follows."""
+    with pytest.raises(ValueError, match=r"cut_short\.mp4 is cut short: it ends after 3[01] of its 73 frames"):
         read_video(CASES / "cut_short.mp4")
     assert len(read_video(CASES / "cut_short.mp4", 0, 1).frames) == 24
 

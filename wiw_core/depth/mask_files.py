@@ -77,28 +77,6 @@ def _image(path: Path) -> Picture:
     return _exr_picture(path) if path.suffix.lower() == ".exr" else _split(read_picture(path))
 
 
-def _video_frames(path: Path) -> Iterator[tuple[av.VideoFrame, av.VideoStream]]:
-    """WebM keeps alpha beside the picture, where only libvpx's decoders look."""
-    frames = decode(path)
-    for _, frame, stream in frames:
-        is_hidden = any(key.lower() == "alpha_mode" and value == "1" for key, value in stream.metadata.items())
-        if is_hidden and not any(each.is_alpha for each in frame.format.components):
-            name = "libvpx" if stream.codec_context.name == "vp8" else "libvpx-vp9"
-            frames.close()
-            yield from _decoded_with(path, name)
-            return
-        yield frame, stream
-
-
-def _decoded_with(path: Path, decoder_name: str) -> Iterator[tuple[av.VideoFrame, av.VideoStream]]:
-    try:
-        with av.open(str(path)) as container:
-            stream, decoder = container.streams.video[0], av.VideoCodecContext.create(decoder_name, "r")
-            yield from ((frame, stream) for packet in container.demux(stream) for frame in decoder.decode(packet))
-    except (av.FFmpegError, ValueError) as error:
-        raise ValueError(f"its alpha cannot be decoded ({error}). Export it as PNG frames.") from error
-
-
 def _video_picture(frame: av.VideoFrame, stream: av.VideoStream) -> Picture:
     size = round(frame.width * (stream.sample_aspect_ratio or 1)), frame.height
     if frame.format.name.startswith("gray"):
@@ -133,7 +111,7 @@ def _opened(path: Path, first: int, stop: int) -> Iterator[_Source]:
     else:
 
         def pictures() -> Iterator[Picture]:
-            return itertools.starmap(_video_picture, itertools.islice(_video_frames(path), first, stop))
+            return (_video_picture(frame, stream) for _, frame, stream in itertools.islice(decode(path), first, stop))
 
         with contextlib.closing(decode(path)) as frames:
             codecs = [stream.codec_context.name for _, _, stream in itertools.islice(frames, 1)]

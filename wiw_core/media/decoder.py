@@ -27,6 +27,7 @@ RGB_MATRIX, LIMITED_RANGE, FULL_RANGE = 0, 1, 2
 UNCONVERTIBLE_MATRICES = {8: "YCgCo", 10: "BT.2020 constant luminance", 11: "SMPTE 2085", 14: "ICtCp", 15: "IPT-C2"}
 # Older cameras write tags that are not UTF-8. PyAV 19 always accepts those, and has dropped the option.
 ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 SEEK_MARGINS = (0, 2, 16)  # seconds: some containers seek to just after the key frame that is wanted
 
 
@@ -60,13 +61,22 @@ def stated_rates(stream: av.VideoStream) -> list[Fraction]:
     return stated or [Playback.frame_rate]
 
 
+def _decoder(stream: av.VideoStream) -> av.VideoCodecContext:
+    """WebM keeps alpha beside the picture, where only libvpx's decoders look."""
+    if stream.codec_context.name in ALPHA_DECODERS and "1" in map(stream.metadata.get, ("alpha_mode", "ALPHA_MODE")):
+        decoder = av.VideoCodecContext.create(ALPHA_DECODERS[stream.codec_context.name], "r")
+        assert isinstance(decoder, av.VideoCodecContext)
+        return decoder
+    return stream.codec_context
+
+
 def _stamped(
-    container: av.container.InputContainer, stream: av.VideoStream, has_sought: bool
+    container: av.container.InputContainer, stream: av.VideoStream, decoder: av.VideoCodecContext, has_sought: bool
 ) -> Iterator[av.VideoFrame]:
     """Frames that each have a `pts`. After a seek they start at a key frame whose time is known."""
     step = max(1, round(1 / float(stated_rates(stream)[-1]) / float(stream.time_base or 1)))
     last = None if has_sought else -step
-    for frame in container.decode(stream):
+    for frame in itertools.chain.from_iterable(map(decoder.decode, container.demux(stream))):
         # AVI stores no presentation times, and FFmpeg's guesses are out of order if there are B-frames.
         stamp = frame.dts if container.format.name == "avi" else frame.pts
         if last is None and (stamp is None or not frame.key_frame):
@@ -102,8 +112,8 @@ def decode(source: Source, seek: float = 0.0) -> Generator[Decoded, None, None]:
     """Frames from the start, or from a key frame near `seek`."""
     with opened(source) as container:
         stream = picture_stream(container, source)
-        decoder, time_base = stream.codec_context, stream.time_base or Fraction(1)
-        require_within_limits(name_of(source), 0, (decoder.width, decoder.height))
+        decoder, time_base = _decoder(stream), stream.time_base or Fraction(1)
+        require_within_limits(name_of(source), 0, (stream.codec_context.width, stream.codec_context.height))
         decoder.thread_type = "AUTO"
         if seek:
             try:
@@ -111,7 +121,7 @@ def decode(source: Source, seek: float = 0.0) -> Generator[Decoded, None, None]:
             except av.FFmpegError:  # a bare stream has no index
                 return
         try:
-            for time, frame in _deinterlaced(_stamped(container, stream, bool(seek)), time_base):
+            for time, frame in _deinterlaced(_stamped(container, stream, decoder, bool(seek)), time_base):
                 if matrix := UNCONVERTIBLE_MATRICES.get(frame.colorspace):
                     raise ValueError(
                         f"{name_of(source)} is in the colour space {matrix}, which cannot be converted here. "
@@ -142,8 +152,10 @@ def count_frames(source: Source, limit: int) -> int:
 
 def side_data(frame: av.VideoFrame, name: str, layout: str) -> tuple[int, ...] | None:
     """One of FFmpeg's structures, unpacked. `frame.side_data` would keep the frame until garbage is collected."""
-    found = SideDataContainer(frame).get(name)
-    return None if found is None else struct.unpack_from(layout, bytes(found))
+    entries: Any = SideDataContainer.__new__(SideDataContainer)
+    with contextlib.suppress(ValueError):  # PyAV stops at a kind that is newer than itself, such as EXIF
+        entries.__init__(frame)
+    return None if (found := entries.get(name)) is None else struct.unpack_from(layout, bytes(found))
 
 
 def is_deep(frame: av.VideoFrame) -> bool:
@@ -156,7 +168,9 @@ def has_alpha(frame: av.VideoFrame) -> bool:
 
 def _upright(pixels: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
     """The display matrix takes a stored x, y to a x + c y, b x + d y: any of four turns, each perhaps mirrored."""
-    a, b, _, c, d = side_data(frame, "DISPLAYMATRIX", "=5i") or (1, 0, 0, 0, 1)
+    if not (matrix := side_data(frame, "DISPLAYMATRIX", "=5i")):
+        return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
+    a, b, _, c, d = matrix
     if abs(b) > abs(a):
         pixels, a, d = pixels.swapaxes(0, 1), c, b
     return np.ascontiguousarray(pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1])

@@ -17,7 +17,7 @@ class _Track:
     """Gathers one stream's sound during `seconds` from `start`, each piece placed by its own timestamp."""
 
     def __init__(self, stream: av.AudioStream, start: float, seconds: float) -> None:
-        self.start, self.seconds, self.is_full = start, seconds, False
+        self.stream, self.start, self.seconds, self.is_full = stream, start, seconds, False
         self.tags = {name: stream.metadata[name] for name in KEPT_TAGS if name in stream.metadata}
         self.audio: Audio | None = None
         self._resampler: av.AudioResampler | None = None
@@ -49,13 +49,14 @@ def read_sound(source: Source, start: float, seconds: float) -> list[Audio]:
     with opened(source) as container:
         streams = [each for each in container.streams.audio if each.codec_context is not None]
         streams.sort(key=lambda each: not each.disposition & each.disposition.default)
-        tracks = {each.index: _Track(each, start, seconds) for each in streams}
+        tracks = dict[object, _Track]((each, _Track(each, start, seconds)) for each in streams)
         for packet in container.demux(*streams) if streams else ():
             if all(each.is_full for each in tracks.values()):
                 break
             with contextlib.suppress(av.InvalidDataError):  # a damaged packet is a moment of silence, as in a player
-                for frame in packet.decode():
-                    tracks[packet.stream.index].add(frame)
+                track = tracks[packet.stream]
+                for frame in track.stream.decode(packet):
+                    track.add(frame)
     return [each.audio for each in tracks.values() if each.audio]
 
 

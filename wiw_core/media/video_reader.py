@@ -34,9 +34,8 @@ MAX_MISSING_SECONDS = 0.25  # a container's stated length may exceed its packets
 class _Reader:
     """Any frame of a video, by its number. Reading in order decodes each once."""
 
-    def __init__(self, source: Source, times: Sequence[float], size: Size, skipped: int) -> None:
-        """`skipped` frames come before the first. That matters only if the times are too broken to seek by."""
-        self._source, self._times, self._size, self._skipped = source, times, size, skipped
+    def __init__(self, source: Source, times: Sequence[float], size: Size) -> None:
+        self._source, self._times, self._size = source, times, size
         self._can_seek = all(earlier < later for earlier, later in itertools.pairwise(times))
         self._cursor: Iterator[tuple[int, av.VideoFrame]] = iter(())
         self._at = len(times)
@@ -44,7 +43,8 @@ class _Reader:
 
     def _numbered(self, number: int) -> Iterator[tuple[int, av.VideoFrame]]:
         if not self._can_seek:
-            return enumerate((frame for _, frame, _ in decode(self._source)), -self._skipped)
+            wanted = itertools.dropwhile(lambda each: each[0] != self._times[0], decode(self._source))
+            return enumerate(frame for _, frame, _ in wanted)
         # The frame before is decoded too, because deinterlacing reads it.
         frames = decode_from(self._source, self._times[number - 1] if number else self._times[0] - SAME_TIME)
         return ((bisect.bisect_right(self._times, time) - 1, frame) for time, frame, _ in frames)
@@ -105,21 +105,22 @@ def _require_whole(source: Source, good_seconds: float) -> None:
 
 def _timecode(source: Source, rate: Fraction) -> Timecode | None:
     with opened(source) as container:
-        places = (picture_stream(container, source), container, *container.streams)
-        tags = (text for each in places for name, text in each.metadata.items() if name.lower() == "timecode")
+        places = [picture_stream(container, source).metadata, container.metadata]
+        places += [each.metadata for each in container.streams]
+        tags = (text for each in places for name, text in each.items() if name.lower() == "timecode")
         return Timecode.parse(next(tags, ""), rate)
 
 
-def _trimmed(source: Source, origin: float, start: float, duration: float) -> Iterator[tuple[int, Decoded]]:
-    """The frames of that range, each with its position among all that were decoded."""
+def _trimmed(source: Source, origin: float, start: float, duration: float) -> Iterator[Decoded]:
+    """The frames of that range. `origin` is the time of the clip's first."""
     begin = origin + start - SAME_TIME
     frames, decoded = decode_from(source, begin) if start else decode(source), None
     try:
-        for number, decoded in enumerate(frames):
+        for decoded in frames:
             if duration and decoded[0] >= begin + duration:
                 return
             if not start or decoded[0] >= begin:
-                yield number, decoded
+                yield decoded
     except ValueError:
         _require_whole(source, decoded[0] - origin if decoded else 0)
         raise
@@ -140,16 +141,16 @@ def read_video(
     name, is_whole = name_of(source), not (start or duration or max_frames)
     expected = count_frames(source, MAX_FRAMES + 1) if is_whole else 0
     require_within_limits(name, expected, (1, 1))
-    origin = next((each[0] for _, each in _trimmed(source, 0, 0, 0)), 0.0)
+    origin = next((each[0] for each in _trimmed(source, 0, 0, 0)), 0.0)
 
     times: list[float] = []
     held: list[Tensor] | None = []
     wanted = _trimmed(source, origin, start, duration)
-    for number, (time, frame, stream) in itertools.islice(wanted, max_frames or None):
+    for time, frame, stream in itertools.islice(wanted, max_frames or None):
         progress.check()
         if not times:
             size, rates = (round(frame.width * (stream.sample_aspect_ratio or 1)), frame.height), stated_rates(stream)
-            example, tags, skipped = stored(frame, size), colour_tags(frame, stream), number
+            example, tags = stored(frame, size), colour_tags(frame, stream)
             frame_bytes, is_avi = for_scene(example, tags).nbytes, stream.container.format.name == "avi"
         times.append(time)
         require_within_limits(name, len(times), size)
@@ -173,5 +174,5 @@ def read_video(
         timecode=timecode and timecode.later(before),
         first_number=1 + before,
     )
-    reader = _Reader(source, times, size, skipped)
+    reader = _Reader(source, times, size)
     return footage_of(reader, len(times), example, playback, torch.stack(held) if held else None)

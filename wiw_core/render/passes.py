@@ -53,9 +53,8 @@ def layers(shot: Shot, passes: Passes) -> dict[str, dict[str, Tensor]]:
     """Each pass's channels [H, W] on the delivered frame, with any bars. The ST map starts at the bottom left."""
     playback = shot.scene.playback
     box = playback.letterbox.picture if playback.letterbox else Box.all_of(shot.scene.size)
-    uv = (
-        passes.uv * passes.uv.new_tensor(box.size) + passes.uv.new_tensor([box.left, box.top])
-    ) / passes.uv.new_tensor(box.whole)
+    size, corner, whole = map(passes.uv.new_tensor, (box.size, (box.left, box.top), box.whole))
+    uv = ((passes.uv * size).clamp(min=0.5).minimum(size - 0.5) + corner) / whole  # never half way into a bar
     st = torch.stack((uv[..., 0], 1 - uv[..., 1]), -1) * passes.in_source
     maps = torch.cat((st, passes.in_source, passes.invented, passes.depth.clamp(max=EXR_SKY)), -1)
     s, t, in_source, invented, depth = with_bars(maps.cpu(), playback, 0).unbind(-1)
