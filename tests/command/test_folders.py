@@ -57,8 +57,8 @@ def test_frames_beside_their_preview_are_the_clip_if_out_is_one_file(run, comfy,
     assert "Skipping 12 pictures, from 0.png to 9.png" in run("--video", "plate", "--out", "out")
 
 
-def test_a_folder_takes_whatever_decodes_and_names_the_rest(run, make, tree, tmp_path):
-    make("in/a.txt", "in/._a.MTS", "in/poster.jpg", "in/broken.braw", "in/a.LRF", "in/sub/x.mp4")
+def test_a_folder_takes_whatever_decodes_and_names_the_rest(run, comfy, make, tree, tmp_path):
+    make("in/a.txt", "in/c.TXT", "in/._a.MTS", "in/poster.jpg", "in/broken.braw", "in/a.LRF", "in/sub/x.mp4")
     make("in/sh.010/1.exr", "in/sh.010/2.exr", "in/b/1.png", "in/b/2.png")
     (tmp_path / "in/notes.nfo").write_text("FFmpeg would play this as a film.\n" * 99)
     for name, format in (("a.MTS", "mpegts"), ("b.mxf", "mxf"), ("c", "mpeg")):
@@ -76,6 +76,7 @@ def test_a_folder_takes_whatever_decodes_and_names_the_rest(run, make, tree, tmp
             "Skipping sub: a folder with no frames in it.",
         }
     assert tree("in/out").keys() == {"a.mp4", "b.mp4", "c.mp4", "sh.010.mp4"}
+    assert {job["text"]["inputs"].get("text") for job, _ in comfy.jobs} == {"in/a.txt", "in/c.TXT", None}
 
 
 @pytest.mark.parametrize("choice", [("--format", "prores"), ("--set", "WiWSaveShot.format=ProRes 4444")])

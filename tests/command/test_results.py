@@ -140,6 +140,7 @@ def test_default_names_are_new_and_frames_get_a_folder(run, tree):
         ("in/a_b.mp4", ["--video", "in/a_b.mp4", "--out", "in/a.mp4"]),
         ("in/a.take.safetensors", ["--set", "WiWLoadTake.file=in/a.take.safetensors", "--out", "in/a.mp4"]),
         ("in/a_camera.chan", ["--set", "WiWLoadTake.file=in/a_camera.chan", "--out", "in/a.mp4"]),
+        ("in/a.wav", ["--set", "WiWLoadTake.file=in/a.wav", "--out", "in/a.####.exr"]),
         ("in/theirs.mp4", ["--out", "in/theirs.mp4"]),
         ("in/earlier.take.safetensors", ["--out", "in/earlier.mp4"]),
     ],

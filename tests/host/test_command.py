@@ -3,19 +3,23 @@
 import json
 import sys
 
+import av
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from safetensors.torch import load_file
 
 from support.figures import filmed
-from support.media import encode, numbered, numbers, probe
+from support.media import click_at, encode, numbered, numbers, probe
 from tools.headless import command as headless
-from tools.headless.names import Name
+from tools.headless.graph import declared_inputs
+from tools.headless.names import BY_CHOICE, PASS_TAGS, Name
 from tools.headless.options import WORKFLOWS, parse_options
 from tools.headless.server import RefusedError
 from tools.sample.rig import figure_glb, robot_rig
 from wiw_core.images import as_bytes
+from wiw_core.media.exr import read_exr
 from wiw_core.uploads import REMOVE_ROUTE, upload_folder
 
 
@@ -126,6 +130,35 @@ def test_a_saved_camera_comes_back_from_a_server_and_the_uploads_are_removed(ser
     assert len((tmp_path / "out/shot_camera.chan").read_text().splitlines()) == 6
     assert numbers(probe(tmp_path / "out/shot.mp4").frames)[0] == 0
     assert set(server.base.glob("input/wiw/*")) == before
+
+
+def test_the_commands_formats_and_passes_are_those_of_save_shot(schemas):
+    choices = {name: each.get("options") for name, _, each in declared_inputs(schemas["WiWSaveShot"]["input"])}
+    assert set(choices["format"]) == set(BY_CHOICE) and set(choices["passes"]) == set(PASS_TAGS)
+
+
+def test_frames_come_back_with_their_numbers_and_passes(on_server, clip, tmp_path):
+    for version in ("v1", "v2"):
+        encode(tmp_path / f"plate_{version}.%04d.png", numbered(7)[1:], "-start_number", 998)
+    out = "--out", tmp_path / "out/new_%05d.png", "--passes", "sequences"
+    on_server("--video", tmp_path / "plate_v2.####.png", *clip[2:], "--draft", *out)
+    kinds = ("new_{:05}.png", "new_matte_{:05}.exr", "new_depth_{:05}.exr", "new_stmap_{:05}.exr")
+    names = {kind.format(number) for kind in kinds for number in range(998, 1004)}
+    assert {file.name for file in (tmp_path / "out").iterdir()} == {*names, "new_camera.chan"}
+    assert numbers(torch.from_numpy(np.array(Image.open(tmp_path / "out/new_00998.png").convert("RGB")))[None]) == [1]
+
+
+def test_a_clip_gives_prores_or_exr_frames_with_its_sound(on_server, clip, tmp_path):
+    source = encode(tmp_path / "loud.mov", numbered(6), *click_at(0.1), "-t", 0.25, "-c:a", "pcm_s16le")
+    for out in (["shot.mov"], ["shot.####.exr", "--passes"]):
+        on_server("--video", source, *clip[2:], "--draft", "--out", tmp_path / "out" / out[0], *out[1:])
+    with av.open(str(movie := tmp_path / "out/shot.mov")) as container:
+        assert container.streams.video[0].codec_context.name == "prores"
+    assert probe(movie).click == pytest.approx(0.1, abs=0.002)
+    frames = sorted((tmp_path / "out").glob("shot.*.exr"))
+    others = {file.name for file in (tmp_path / "out").iterdir() if file not in frames}
+    assert len(frames) == 6 and others == {"shot.mov", "shot.wav", "shot_camera.chan"}
+    assert {name.partition(".")[0] for name in read_exr(frames[0], 0).channels} >= {"R", "matte", "depth", "stmap"}
 
 
 @pytest.mark.slow

@@ -15,12 +15,14 @@ SETTINGS = ("prompt", "seed", "model", "depth_kind")
 
 
 def prompt_file(clip: Path) -> Path:
-    return clip.with_name(f"{stem_of(clip)}.txt")
+    """A camera's card has its suffixes in capitals."""
+    small, capitals = (clip.with_name(stem_of(clip) + suffix) for suffix in (".txt", ".TXT"))
+    return capitals if capitals.exists() and not small.exists() else small
 
 
 def named_like(clip: Path, folder: Path) -> Path | None:
-    stem, entries = stem_of(clip), (each for each in sorted(folder.iterdir()) if each not in (clip, prompt_file(clip)))
-    return next((each for each in entries if stem in (each.name, each.stem)), None)
+    stem, own = stem_of(clip), (clip, prompt_file(clip))
+    return next((each for each in sorted(folder.iterdir()) if stem in (each.name, each.stem) and each not in own), None)
 
 
 def options_for(clip: Path, options: argparse.Namespace) -> argparse.Namespace:

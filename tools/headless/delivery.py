@@ -39,7 +39,7 @@ def _placed(output: Output, entries: Sequence[Entry], main: Name) -> Iterator[tu
             if not (parts := SHOT_FILE.fullmatch(entry["filename"].removeprefix(output.saved_as))):
                 raise RunError(f"{output.title} saved {entry['filename']}, which this command has no name for.")
             name, suffix = own.tagged(parts["tag"]), parts["suffix"]
-            if parts["tag"]:
+            if parts["tag"] or suffix != own.suffix:  # passes, or the sound that goes beside frames
                 name = name.as_frames(suffix) if suffix in NUMBERED else name.as_file(suffix)
             yield name, int(parts["frame"] or 0), entry
         elif len(entries) == 1:

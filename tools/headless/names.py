@@ -77,7 +77,8 @@ class Name:
         return replace(self, stem=f"{self.stem}_{tag}" if self.stem else tag, separator=self.separator or ".")
 
     def as_file(self, ending: str) -> "Name":
-        return Name(self.folder, self.stem, ending)
+        """Beside frames that are named by their numbers alone, it takes the folder's name."""
+        return Name(self.folder, self.stem or self.folder.resolve().name, ending)
 
     def as_frames(self, suffix: str) -> "Name":
         """Numbered as this is, or with four digits."""

@@ -1,6 +1,7 @@
 """Which of a workflow's nodes save something, in what format, and what the command calls each result."""
 
 import argparse
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -43,8 +44,12 @@ class Output:
             files = (each.name for each in own.folder.glob("*") if each.is_file())
             yield from (own.as_file(file[len(own.stem) :]) for file in files if file.startswith(f"{own.stem}."))
             yield from (Name.parse(file) for file in (own.folder / own.stem).glob("*.npy"))
+        if own.digits:  # frames hold no sound, so each track is a file
+            tracks = (own.tagged(f"track{number}").as_file(".wav") for number in itertools.count(2))
+            yield from (own.as_file(".wav"), *itertools.takewhile(Name.existing, tracks))
         if self.passes != NO_PASSES:
-            yield from (own.tagged(tag).as_frames(".exr") for tag in PASS_TAGS[self.passes])
+            if (self.suffix, self.passes) != (".exr", PASSES["layers"]):  # those go into the picture's own files
+                yield from (own.tagged(tag).as_frames(".exr") for tag in PASS_TAGS[self.passes])
             yield own.tagged(CAMERA_TAG).as_file(CAMERA_SUFFIX)
 
 
