@@ -287,3 +287,11 @@ def test_text_is_parsed_in_little_memory_and_has_a_limit(tmp_path, monkeypatch):
     monkeypatch.setattr("wiw_core.camera.formats.track.MAX_POSES", 100)
     with pytest.raises(ValueError, match="more than 100 poses"):
         read_track(path)
+
+
+@pytest.mark.parametrize("header", ["QW,qx,qy,qz,note,tx,ty,tz,timestamp", "# q_w q_x q_y q_z note x y z t"])
+def test_a_header_sets_the_order_of_the_columns(tmp_path, header):
+    turns = Rotation.from_matrix(C2W[:, :3, :3]).as_quat()[..., [3, 0, 1, 2]]
+    rows = [",".join(map(str, [*turns[n], "ok", *C2W[n, :3, 3], n / 30])) for n in range(5)]
+    (tmp_path / "a.csv").write_text("\n".join([header, *rows]))
+    torch.testing.assert_close(read_camera(tmp_path / "a.csv").c2w, torch.from_numpy(C2W).float())

@@ -170,3 +170,9 @@ def test_a_script_can_use_a_far_path_as_it_is():
         shot = set_up_shot(scene, moved(scene, "orbit", lock=True, degrees_right=10), size=(64, 48))
         views.append(warp(scene, shot.working).picture([2, 3]).rgb)
     torch.testing.assert_close(*views, atol=1e-3, rtol=0)
+
+
+def test_a_matchmove_timed_in_seconds_stays_on_its_frames():
+    scene = trucking(8)
+    tracked = as_source(make_track(scene.camera.c2w[:7].numpy(), stamps=(np.arange(7) / 24).round(3)), scene, "auto", 4)
+    assert tracked.camera[:7].matches(scene.camera[:7]) and "frame 7" in tracked.notes[0]

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..camera.camera import Camera
 from ..camera.formats.lenses import NOMINAL_SIZE, size_among
-from ..camera.formats.placement import Length, Placed, place
+from ..camera.formats.placement import Length, Placed, counted_in_frames, place
 from ..camera.formats.track import CameraTrack
 from ..camera.poses import between
 from .bars import lens_with_bars, lens_without_bars
@@ -146,6 +146,7 @@ def as_source(track: CameraTrack, scene: Scene, length: Length = "auto", subject
 
     With no `subject_distance`, the scale is the one that fits the path already found from the scene's depth.
     """
+    track = counted_in_frames(track, float(scene.playback.frame_rate))
     camera, notes = place(track, len(scene), length, 1)
     depth, factor = _subject_depth(scene), track.metres
     if depth < torch.inf:

@@ -11,11 +11,10 @@ from scipy.spatial.transform import Rotation, Slerp
 
 from ..poses import aimed
 from .lenses import NOMINAL_SIZE, StoredIntrinsics
-from .lines import NUMBER, Line, numbers, raw_lines
+from .lines import HEADER_LINES, NUMBER, Line, numbers, raw_lines
 from .numbering import MAX_SPAN
 from .track import CameraTrack, make_track, matrices, require_few_enough
 
-HEADER_LINES = 20
 POSITION, TARGET, ORIENTATION = "Transform Position", "Transform Point of Interest", "Transform Orientation"
 ZOOM = "Camera Options Zoom"
 SEPARATE_POSITIONS = tuple(f"Transform {axis} Position" for axis in "XYZ")

@@ -14,6 +14,7 @@ from scipy.spatial.transform import Rotation
 from .track import require_few_enough
 
 MAX_LINE_LENGTH = 2**22  # COLMAP lists all of an image's points on one line
+HEADER_LINES = 20
 COMMENT = re.compile(r"(?:^|[\s,;])\"?(?:#|//)")
 WORD = re.compile(r'[^\s,;"]+')
 NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
@@ -55,6 +56,22 @@ def data_lines(path: Path) -> tuple[Line, Iterator[Line]]:
     if (first := next(lines, None)) is None:
         raise ValueError("it has no poses")
     return first, itertools.chain([first], lines)
+
+
+def in_named_order(path: Path, first: Line, lines: Iterable[Line], columns: Sequence[str]) -> Iterable[Line]:
+    """`lines` with only `columns`, in that order, if a header above `first` names them all. Each is a pattern."""
+    for _, text in itertools.islice(raw_lines(path), max(0, first.number - 1 - HEADER_LINES), first.number - 1):
+        names = WORD.findall(text.lower().replace("#", " "))
+        places = [[n for n, name in enumerate(names) if re.fullmatch(column, name)] for column in columns]
+        if len(names) == len(first.words) and all(len(each) == 1 for each in places):
+            return (_picked(line, [each[0] for each in places], len(names)) for line in lines)
+    return lines
+
+
+def _picked(line: Line, places: list[int], count: int) -> Line:
+    if len(line.words) != count:
+        raise ValueError(f"line {line.number} has {len(line.words)} values where its header has {count}")
+    return line._replace(words=[line.words[n] for n in places])
 
 
 def numbers(line: Line, counts: Collection[int], meaning: str) -> list[float]:

@@ -1,11 +1,12 @@
 """Which of a track's poses falls on which of a clip's frames."""
 
+import dataclasses
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
 from ..camera import Camera
-from .numbering import in_words
+from .numbering import are_frames, in_words
 from .track import CameraTrack
 
 Length = Literal["auto", "stretch to the clip", "one pose a frame"]
@@ -13,11 +14,21 @@ LENGTHS = get_args(Length)
 USUAL_FIRST_NUMBERS = (0, 1, 1001)  # of a clip's frames: in scripts, in FFmpeg and Blender, and in visual effects
 MIN_COVERAGE = 2 / 3  # numbers that end earlier in the clip are of images picked from it and counted afresh
 GAP_STEPS = 1.5  # poses this many usual steps apart have lost one between them
+SAME_FRAME = 0.05  # frames: how far a time that was written with few decimals is from its frame
 
 
 class Placed(NamedTuple):
     camera: Camera  # a pose for each frame
     notes: tuple[str, ...]
+
+
+def counted_in_frames(track: CameraTrack, frame_rate: float) -> CameraTrack:
+    """`track` with frame numbers, if its stamps are the seconds at which frames begin at that rate."""
+    frames = track.stamps * frame_rate
+    whole = frames.round()
+    if track.numbered or len(frames) < 2 or np.abs(frames - whole).max() > SAME_FRAME or np.diff(whole).min() != 1:
+        return track
+    return dataclasses.replace(track, stamps=whole, numbered="frames") if are_frames(whole) else track
 
 
 def _number_of_first_frame(track: CameraTrack, frames: int, clip_number: int) -> float | None:

@@ -19,6 +19,7 @@ SYNTHETIC_SIZE = (800, 800)  # of NeRF's synthetic scenes, whose transforms stat
 
 def _from_opengl(rows: list[Any]) -> np.ndarray:
     poses = np.array(rows, float).reshape(len(rows), -1, 4)
+    poses[np.isinf(poses)] = np.nan  # either marks a lost frame
     return flip_poses(matrices(poses[:, :3, :3], poses[:, :3, 3]))
 
 

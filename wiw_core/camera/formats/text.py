@@ -13,7 +13,7 @@ from ..camera import Camera
 from ..poses import flip_poses
 from . import after_effects, colmap
 from .lenses import NOMINAL_SIZE, vertical_degrees, vertical_intrinsics
-from .lines import WORD, Line, data_lines, numbers, rotations, sorted_rows
+from .lines import WORD, Line, data_lines, in_named_order, numbers, rotations, sorted_rows
 from .record import RECORD_COLUMNS, RECORD_NAME, record_of, with_record
 from .track import CameraTrack, from_world_to_camera, make_track, matrices
 
@@ -22,6 +22,9 @@ BLENDER_ORDER = ROTATION_ORDERS[0]
 REALESTATE_SIZE = (1280, 720)
 # The decimals in each column of our own .chan. They are its signature, since importers take no line of comment.
 CHAN_DECIMALS = (0, 7, 7, 7, 8, 8, 8, 9)
+POSITION_COLUMNS = ("t|time.*|frame.*", *(f"[tp]?_?{axis}" for axis in "xyz"))
+TUM_COLUMNS = (*POSITION_COLUMNS, *(f"q_?{axis}" for axis in "xyzw"))
+CHAN_COLUMNS = (*POSITION_COLUMNS, *(f"r_?{axis}" for axis in "xyz"), "v?fov")
 SAME_PIXEL = 1e-3
 MAX_REPEATED_TIMES = 0.05  # recorders repeat a time now and then; if more repeat, the times have been rounded
 
@@ -32,7 +35,7 @@ def read_chan(path: Path, order: str) -> CameraTrack:
     record, remark = array.array("d"), WORD.findall(first.comment)
 
     def recording() -> Iterator[Line]:
-        for line in lines:
+        for line in in_named_order(path, first, lines, CHAN_COLUMNS[: len(first.words)]):
             if (words := WORD.findall(line.comment))[:1] == [RECORD_NAME]:
                 values = Line(line.number, words[2 : 2 + RECORD_COLUMNS])
                 record.extend(numbers(values, (RECORD_COLUMNS,), f"{RECORD_COLUMNS} after {RECORD_NAME}"))
@@ -77,9 +80,10 @@ def read_table(path: Path, name: str) -> CameraTrack:
     if after_effects.is_keyframe_data(path):
         return after_effects.read_keyframes(path)
     first, lines = data_lines(path)
-    if colmap.is_image_line(first.words) and len(first.words) != 19:
+    rows = in_named_order(path, first, lines, TUM_COLUMNS)
+    if rows is lines and colmap.is_image_line(first.words) and len(first.words) != 19:
         return colmap.read_text_model(path, lines, name)
-    table, places, repeats = sorted_rows(lines, (8, 19), "8 (TUM) or 19 (RealEstate10K)", MAX_REPEATED_TIMES)
+    table, places, repeats = sorted_rows(rows, (8, 19), "8 (TUM) or 19 (RealEstate10K)", MAX_REPEATED_TIMES)
     if table.shape[1] == 8:
         c2w = matrices(rotations(table[:, 4:], places), table[:, 1:4])
         track = make_track(c2w, stamps=table[:, 0], numbered="images" if _counts_frames(table[:, 0]) else None)
