@@ -15,7 +15,7 @@ def test_a_changed_partner_is_read_again_and_the_saved_path_comes_back(server, s
     folder = server.base / f"input/lens {kind}"
     shutil.copytree(ROOT / "tests/cases/cameras/full_hd_lens", folder)
     graph = {}
-    scene = graphs.add(graph, schemas, "WiWLoadSample", frames=5)
+    scene = graphs.add(graph, schemas, "WiWLoadSample")
 
     def saved(file, form, **options):
         camera = graphs.add(graph, schemas, "WiWLoadCamera", scene=scene, file=file, **options)

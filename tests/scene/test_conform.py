@@ -138,8 +138,9 @@ def test_a_matchmove_whose_scale_cannot_be_fitted_says_so():
         with pytest.raises(ValueError, match=f"scale cannot be fitted.*{cause}.*subject_distance"):
             as_source(truck, scene)
         assert as_source(truck, scene, subject_distance=400).depth.mean() == pytest.approx(400)
-    tripod = as_source(still, wall(5))
-    assert tripod.depth.mean() == 4 and "cannot be fitted" in tripod.notes[0]
+    for track in (still, make_track(trucking(5, 0.01).camera.c2w.numpy())):
+        tripod = as_source(track, wall(5))
+        assert tripod.depth.mean() == 4 and "cannot be fitted" in tripod.notes[0]
 
 
 def test_the_scale_is_fitted_between_the_places_where_tracking_broke():
@@ -176,3 +177,10 @@ def test_a_matchmove_timed_in_seconds_stays_on_its_frames():
     scene = trucking(8)
     tracked = as_source(make_track(scene.camera.c2w[:7].numpy(), stamps=(np.arange(7) / 24).round(3)), scene, "auto", 4)
     assert tracked.camera[:7].matches(scene.camera[:7]) and "frame 7" in tracked.notes[0]
+
+
+def test_a_trimmed_clip_takes_its_own_part_of_the_matchmove():
+    scene = trucking(5)
+    trimmed = dataclasses.replace(scene, playback=dataclasses.replace(scene.playback, first_number=1011))
+    tracked = as_source(numbered(range(1001, 1050), "frames"), trimmed)
+    assert tracked.camera.c2w[:, 0, 3].tolist() == [1011, 1012, 1013, 1014, 1015]

@@ -20,6 +20,7 @@ ORIGINS = get_args(Origin)
 MAX_REACH = 20  # times the subject's distance; a path that goes farther is in other units
 MIN_PATH_COSINE = 0.7  # two paths that agree less in direction say nothing about the scale between them
 MIN_TRAVEL = 0.002  # of the subject's distance: a pixel or two of parallax, which is a solver's noise
+MAX_UNSEEN_TRAVEL = 0.05  # of the subject's distance: the most that a solver can mistake for standing still
 FAR_FROM_ORIGIN = 100  # times the subject's distance; farther out, fp32 would round a pose by a visible amount
 MAX_PIXEL_STRETCH = 0.05  # a lens whose pixels would be less square than this was made for a picture of another shape
 
@@ -131,8 +132,12 @@ def _fitted_scale(track: CameraTrack, camera: Camera, scene: Scene, depth: float
     agreement = (ours * theirs).sum() / (ours.norm() * theirs.norm())
     if ours_moves and agreement > MIN_PATH_COSINE:
         return float(ours.norm() / theirs.norm()), ()
-    if between(camera.c2w[0], camera.c2w)[:, :3, 3].norm(dim=1).max() * track.metres <= MIN_TRAVEL * depth:
-        note = "The matchmove stays in one place, so its scale cannot be fitted. The depth keeps its own."
+    reach = between(camera.c2w[0], camera.c2w)[:, :3, 3].norm(dim=1).max() * track.metres / depth
+    if reach <= (MIN_TRAVEL if ours_moves else MAX_UNSEEN_TRAVEL):
+        note = (
+            "The matchmove's scale cannot be fitted to the depth, because the camera hardly travels. "
+            "To put the depth in the file's units, give Load Camera a subject_distance."
+        )
         return track.metres, (note,)
     cause = "it goes another way than the clip seems to" if ours_moves else "the clip shows too little travel"
     raise ValueError(
@@ -147,7 +152,7 @@ def as_source(track: CameraTrack, scene: Scene, length: Length = "auto", subject
     With no `subject_distance`, the scale is the one that fits the path already found from the scene's depth.
     """
     track = counted_in_frames(track, float(scene.playback.frame_rate))
-    camera, notes = place(track, len(scene), length, 1)
+    camera, notes = place(track, len(scene), length, scene.playback.first_number)
     depth, factor = _subject_depth(scene), track.metres
     if depth < torch.inf:
         factor, doubts = (
