@@ -152,8 +152,10 @@ def count_frames(source: Source, limit: int) -> int:
 
 def side_data(frame: av.VideoFrame, name: str, layout: str) -> tuple[int, ...] | None:
     """One of FFmpeg's structures, unpacked. `frame.side_data` would keep the frame until garbage is collected."""
-    entries: Any = SideDataContainer.__new__(SideDataContainer)
-    with contextlib.suppress(ValueError):  # PyAV stops at a kind that is newer than itself, such as EXIF
+    container: Any = SideDataContainer
+    entries = container.__new__(container, frame)
+    # Older PyAV raises at a kind that it does not know, such as EXIF. Made in two steps, it keeps those before that.
+    with contextlib.suppress(ValueError):
         entries.__init__(frame)
     return None if (found := entries.get(name)) is None else struct.unpack_from(layout, bytes(found))
 
