@@ -12,7 +12,7 @@ from PIL import Image
 
 from tools.headless.batch import named_like
 from wiw_core.camera.formats.track import natural_order
-from wiw_core.depth.files import VIDEO_SUFFIXES
+from wiw_core.depth.pictures import VIDEO_SUFFIXES
 from wiw_core.files import atomic_write
 from wiw_core.images import resize, size_of, within_area
 from wiw_core.media.playback import Playback

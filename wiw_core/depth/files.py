@@ -22,9 +22,7 @@ from .colour_maps import Decoder
 from .exr_pass import read_depth_pass, without_blank_channels
 from .layout import STRONG_TINT, Layout, find_layout
 from .maps import DepthKind, DepthMaps, compact, grey
-from .pictures import ARRAY_SUFFIXES, VIDEO_SUFFIXES, existing, image_files, is_sequence, read_picture
-
-__all__ = ["PNG_UNITS_PER_METRE", "VIDEO_SUFFIXES", "read_depth"]
+from .pictures import ARRAY_SUFFIXES, existing, holds_images, image_files, read_picture
 
 PNG_UNITS_PER_METRE = 1000
 EXR_SKY = 1e9  # renderers write 1e10 or so where a ray hits nothing
@@ -162,7 +160,7 @@ def read_depth(path: Path, first: int = 0, count: int = 0, progress: Progress = 
     """
     path, wanted = depth_file(path), range(first, first + (count or MAX_FRAMES + 1))
     with reading(existing(path), "depth"):
-        if is_sequence(path):
+        if holds_images(path):
             return _read_sequence(path, wanted, progress)
         if path.suffix.lower() in ARRAY_SUFFIXES:
             return _read_array(path, wanted, progress)

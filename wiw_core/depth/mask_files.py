@@ -16,13 +16,13 @@ from torch import Tensor
 from ..files import reading
 from ..images import stack_frames
 from ..limits import MAX_FRAMES, require_within_limits
-from ..media.decoder import count_frames, decode, displayed, is_deep
+from ..media.decoder import count_frames, decode, displayed, has_alpha, is_deep
 from ..media.exr import read_exr
 from ..progress import SILENT, Progress
 from .arrays import DepthArray
 from .maps import compact
 from .mask_levels import BYTE, WHITE, Ramp, Survey, brightest
-from .pictures import ARRAY_SUFFIXES, existing, image_files, is_sequence, read_picture
+from .pictures import ARRAY_SUFFIXES, existing, holds_images, image_files, read_picture
 
 MaskChannel = Literal["auto", "alpha", "brightness", "red", "green", "blue"]
 MASK_CHANNELS: tuple[MaskChannel, ...] = get_args(MaskChannel)
@@ -81,8 +81,7 @@ def _video_picture(frame: av.VideoFrame, stream: av.VideoStream) -> Picture:
     size = round(frame.width * (stream.sample_aspect_ratio or 1)), frame.height
     if frame.format.name.startswith("gray"):
         return _split(displayed(frame, size, "gray16le" if is_deep(frame) else "gray")[..., None])
-    has_alpha = frame.format.has_palette or any(each.is_alpha for each in frame.format.components)
-    formats = ("rgba", "rgba64le") if has_alpha else ("rgb24", "rgb48le")
+    formats = ("rgba", "rgba64le") if has_alpha(frame) or frame.format.has_palette else ("rgb24", "rgb48le")
     return _split(displayed(frame, size, formats[is_deep(frame)]))
 
 
@@ -99,8 +98,8 @@ class _Source:
 
 
 @contextlib.contextmanager
-def _opened(path: Path, first: int, stop: int) -> Iterator[_Source]:
-    if is_sequence(path):
+def _source(path: Path, first: int, stop: int) -> Iterator[_Source]:
+    if holds_images(path):
         with image_files(path) as sequence:
             wanted, is_lossy = sequence.files[first:stop], sequence.files[0].suffix.lower() in LOSSY_SUFFIXES
             yield _Source(lambda: map(_image, wanted), len(wanted), is_lossy)
@@ -155,7 +154,7 @@ def open_masks(
 
     A `count` of 0 is all frames.
     """
-    with reading(existing(path), "a mask"), _opened(path, first, first + (count or MAX_FRAMES + 1)) as source:
+    with reading(existing(path), "a mask"), _source(path, first, first + (count or MAX_FRAMES + 1)) as source:
         require_within_limits(path.name, source.length, (1, 1))
         progress.start(2 * source.length)
         survey, shapes, length = Survey(), set(), 0

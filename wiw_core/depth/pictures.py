@@ -26,7 +26,7 @@ EXIF_ORIENTATION = 0x0112
 UPRIGHT = {2: (True, 0), 3: (False, 2), 4: (True, 2), 5: (True, 1), 6: (False, 3), 7: (True, 3), 8: (False, 1)}
 
 
-def is_sequence(path: Path) -> bool:
+def holds_images(path: Path) -> bool:
     """Whether `image_files` reads it: a folder, a pattern, a zip of frames or one image."""
     return path.is_dir() or path.suffix.lower() in (*IMAGE_SUFFIXES, ".zip")
 
