@@ -11,12 +11,12 @@ from .camera import CameraMove, StabilizeCamera
 from .camera_files import CameraFromViewer, LoadCamera, SaveCamera
 from .check_setup import CheckSetup
 from .delivery import LoadFrames, SaveShot
-from .depth import EstimateDepth, LoadDepth, LoadSample, SceneFromDepth, SolveCamera
+from .depth import EstimateDepth, LoadSample, SceneFromDepth, SolveCamera
 from .edit import EditScene
 from .evidence import EncodeEvidence, FindCorrespondences, PreviewEvidence
 from .extend import ExtendShot, SceneFromImage
 from .keyframes import CameraKeyframes
-from .masks import LoadMask
+from .map_files import LoadDepth, LoadMask
 from .model import AttentionPatcher, ConvertModel, LoadModel
 from .output import Draft, Finish
 from .prompts import PromptForFrames

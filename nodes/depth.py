@@ -2,14 +2,10 @@
 
 from typing import Any
 
-import torch
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..wiw_core.depth.archives import files_behind
-from ..wiw_core.depth.files import read_depth
 from ..wiw_core.depth.maps import DEPTH_KINDS, DepthKind, DepthMaps, from_pictures
-from ..wiw_core.depth.pictures import ALL_SUFFIXES, IMAGE_SUFFIXES
 from ..wiw_core.depth.stitch import Geometry, stitch, windows_between
 from ..wiw_core.media.footage import Footage
 from ..wiw_core.scene.load import Source, estimated_scene, scene_from_depth, solved_scene
@@ -56,19 +52,6 @@ def _bars_input() -> io.Input:
         "Off: black bars round the picture are left out of the scene and put back in the result. On: they are scenery."
     )
     return io.Boolean.Input("keep_bars", default=False, optional=True, advanced=True, tooltip=tooltip)
-
-
-def map_file_inputs() -> list[io.Input]:
-    """The widgets that Load Depth and Load Mask share."""
-    return [
-        io.Combo.Input(
-            "name",
-            options=host.input_names(ALL_SUFFIXES, IMAGE_SUFFIXES),
-            tooltip="A file or a folder of frames in ComfyUI's input folder.",
-        ),
-        io.Int.Input("first_frame", default=0, min=0, max=2**31, tooltip="Frames to skip, to match a trimmed video."),
-        io.Int.Input("frame_count", default=0, min=0, max=2**31, tooltip="Frames to load. 0 loads the rest."),
-    ]
 
 
 def _kind_input(optional: bool = False) -> io.Input:
@@ -170,37 +153,6 @@ class EstimateDepth(io.ComfyNode):
 
         source = Source(host.to_footage(video), fov_x_degrees or None, subject_mask, keep_bars)
         return io.NodeOutput(_reported(estimated_scene(source, estimate, host.Progress()), cls.hidden.unique_id))
-
-
-class LoadDepth(io.ComfyNode):
-    @classmethod
-    def define_schema(cls) -> io.Schema:
-        return io.Schema(
-            node_id="WiWLoadDepth",
-            display_name="Load Depth",
-            category=CATEGORY,
-            description="Load depth at full precision: a folder of EXR, PNG or TIFF frames, .npz, .npy or a video. "
-            "Pictures may be grey or in a colour map, and may show the clip beside its depth. "
-            "An archive from Depth Anything 3, MegaSaM, VGGT or ViPE brings its lens and camera path too.",
-            search_aliases=["exr sequence", "16-bit png", "z pass", "depth video", "megasam", "vggt", "vipe"],
-            inputs=map_file_inputs(),
-            outputs=[
-                DEPTH.Output(display_name="depth", tooltip="For Scene From Depth."),
-                io.Mask.Output(
-                    display_name="values", tooltip="The same maps as plain numbers. For a mask, use Load Mask."
-                ),
-            ],
-        )
-
-    @classmethod
-    def fingerprint_inputs(cls, name: str, **_: Any) -> Any:
-        return [host.fingerprint(each) for each in files_behind(host.input_path(name))]
-
-    @classmethod
-    def execute(cls, name: str, first_frame: int, frame_count: int) -> io.NodeOutput:
-        maps = read_depth(host.input_path(name), first_frame, frame_count, host.Progress())
-        # One NaN would make other nodes take a whole mask for empty.
-        return io.NodeOutput(maps, maps.values.nan_to_num(0, torch.inf) if maps.values.max().isnan() else maps.values)
 
 
 class SceneFromDepth(io.ComfyNode):

@@ -12,7 +12,7 @@ from support.media import encode
 from support.scenes import court
 from wiw_core import load_scene
 from wiw_core.camera.poses import between
-from wiw_core.depth.archives import files_behind, require_whole_picture
+from wiw_core.depth.archives import files_behind, require_whole_picture, solver_folders
 from wiw_core.depth.files import read_depth
 from wiw_core.images import as_bytes, pick
 from wiw_core.media.video_reader import read_video
@@ -90,7 +90,7 @@ def test_the_scene_has_the_archives_depth_lens_and_poses(tmp_path, video, write)
 
 @pytest.mark.parametrize("write", [da3, vipe])
 def test_a_trim_keeps_each_pose_with_its_depth_and_the_output_folder_will_do(tmp_path, write):
-    write(tmp_path)
+    assert solver_folders([write(tmp_path).as_posix(), "depth/a.zip", "b/c.npz"]) == {tmp_path.as_posix()}
     maps = read_depth(tmp_path, first=1, count=2)
     np.testing.assert_allclose(maps.c2w, solved()[1][1:3], atol=1e-5)
     np.testing.assert_allclose(maps.values, solved()[0][1:3], rtol=1e-3)
@@ -102,7 +102,7 @@ def test_vipes_files_stand_for_each_other_and_its_lost_poses_are_named(tmp_path)
     np.testing.assert_allclose(maps.c2w[[0, 1, 3]], solved()[1][[0, 1, 3]], atol=1e-5)
     assert "no pose for frame 2" in maps.notes[0]
     assert set(files_behind(path)) == {path, tmp_path / "pose/a.npz", tmp_path / "intrinsics/a.npz"}
-    path.unlink()
+    assert "no poses" in read_depth(path.rename(tmp_path / "a.zip")).notes[0]
     with pytest.raises(ValueError, match="cameras and no depth"):
         read_depth(tmp_path / "pose/a.npz")
 

@@ -1,7 +1,8 @@
 """Depth that comes with its lens and poses, as Depth Anything 3, MegaSaM, VGGT and ViPE save it."""
 
 import dataclasses
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,12 @@ def depth_file(path: Path) -> Path:
     else:
         others = [each.parents[1] / "depth" / f"{path.stem}.zip" for each in vipe_files(path)[:1]]
     return next((each for each in others if each.is_file()), path)
+
+
+def solver_folders(names: Iterable[str]) -> set[str]:
+    """The output folders that hold some of these files, which are named with forward slashes."""
+    inside = "|".join((*map(re.escape, IN_A_FOLDER), r"depth/[^/]+\.zip"))
+    return {found[1] for name in names if (found := re.fullmatch(f"(.+?)/(?:{inside})", name))}
 
 
 def vipe_poses(depth: Path) -> Path | None:

@@ -150,6 +150,9 @@ def _read_sequence(path: Path, wanted: range, progress: Progress) -> DepthMaps:
         maps = dataclasses.replace(_gather(path, frames, total, wanted, progress), colour_panel=layout.colour)
     if maps.measured and (poses := vipe_poses(path)):
         return with_cameras(maps, poses, range(sequence.first_number, sequence.first_number + total), wanted.start)
+    if maps.measured and path.suffix.lower() == ".zip":
+        note = "The zip came with no poses, so the camera is solved. If it is ViPE's, give the whole output folder."
+        return dataclasses.replace(maps, notes=(note,))
     return maps
 
 
