@@ -11,9 +11,7 @@ from numpy.typing import ArrayLike
 from ...grid import Size
 from ..camera import Camera, centred_intrinsics
 from .lenses import NOMINAL_SIZE, StoredIntrinsics
-from .numbering import are_frames, natural_order
-
-__all__ = ["CameraTrack", "from_images", "from_world_to_camera", "make_track", "matrices", "natural_order"]
+from .numbering import are_frames
 
 MAX_POSES = 2**18  # 43 minutes of motion capture at 100 Hz; it bounds the memory that any file can take
 MAX_ROUNDING = 1e-5  # of a path's extent, or of one unit: poses that fp32 would move farther are held in fp64
