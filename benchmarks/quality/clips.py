@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 
 from tools.headless.batch import named_like
-from wiw_core.camera.formats.track import natural_order
+from wiw_core.camera.formats.numbering import natural_order
 from wiw_core.depth.pictures import VIDEO_SUFFIXES
 from wiw_core.files import atomic_write
 from wiw_core.images import resize, size_of, within_area
