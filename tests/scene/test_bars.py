@@ -116,3 +116,9 @@ def test_what_was_made_from_the_whole_frame_follows(bars, tmp_path):
     short = dataclasses.replace(scene, mask=None)
     edits = [edit_scene(short, each[0], follow=False).withheld.masks for each in (painted, padded(painted, bars))]
     assert edits[0].any() and torch.equal(*edits)
+
+
+def test_dark_scenery_at_both_sides_is_no_pair_of_bars():
+    frames = torch.zeros(3, 64, 96, 3, dtype=torch.uint8)
+    frames[:, :, 10:48] = 200
+    assert find_letterbox(frames) is None

@@ -17,13 +17,14 @@ if TYPE_CHECKING:
 
 PROBED_FRAMES, PROBED_COLUMNS = 9, 160
 # Levels are of 255. A bar is not always black: video read at the wrong range has it at 16, and a worn print higher.
-MAX_BAR_LEVEL = 40
+MAX_BAR_LEVEL = 32
 NOISE = 8  # a pixel is lit if, with its neighbours along the line, it is ever this much brighter than the bar
 MAX_LIT_IN_BAR = 0.02  # the fraction of each of a bar's lines
 MAX_LIT_BY_CAPTIONS = 0.15  # the fraction of a whole bar that a logo or subtitles may take
 # A bar ends in a straight edge, where this fraction of a line is lit at once. The dark parts of a scene do not.
 MIN_LIT_AT_EDGE = 0.5
 SOFT_EDGE, SOFT_LEVEL = 6, 0.7  # lines over which an edge may ring or fade, and the brightness at which it has faded in
+MIN_OFF_CENTRE_PICTURE = 0.5  # between unequal bars, a smaller picture is more likely a lit part of a dark scene
 MIN_BAR, MIN_PICTURE = 2, 0.25  # in lines, and as a fraction of the frame's side
 
 
@@ -88,7 +89,8 @@ def _bars(lines: np.ndarray, level: float) -> list[tuple[int, int]]:
         fade = brightness[run : run + SOFT_EDGE + 1]
         soft = int(np.argmax(fade >= SOFT_LEVEL * fade[-1])) if _is_edge(run, each, brightness) else 0
         bars.append((run, run + soft))
-    return bars if len(lines) - bars[0][1] - bars[1][1] >= MIN_PICTURE * len(lines) else []
+    least = MIN_PICTURE if abs(bars[0][0] - bars[1][0]) <= SOFT_EDGE else MIN_OFF_CENTRE_PICTURE
+    return bars if len(lines) - bars[0][1] - bars[1][1] >= least * len(lines) else []
 
 
 def find_letterbox(frames: "Tensor | FileFrames") -> Letterbox | None:
