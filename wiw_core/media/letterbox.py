@@ -39,6 +39,11 @@ class Letterbox:
     def retimed(self, times: Tensor) -> "Letterbox":
         return dataclasses.replace(self, shown=tuple((times + 0.5).long().tolist()))
 
+    @staticmethod
+    def are_in(image: Tensor) -> bool:
+        """Whether a picture [H, W, 3] that was made from the clip still has bars."""
+        return find_letterbox(image[None]) is not None
+
     def put_back(self, image: Tensor, number: int) -> Tensor:
         """Delivered frame `number` [h, w, 3] inside the source's own bars, with any subtitles that they carry."""
         frame = min(number if self.shown is None else self.shown[number], len(self.source) - 1)

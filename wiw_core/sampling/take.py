@@ -11,7 +11,6 @@ from ..camera.camera import Camera
 from ..camera.steps import CameraSteps
 from ..checks import require_shape
 from ..grid import CHUNK, frame_count, latent_of, latent_shape
-from ..media.letterbox import find_letterbox
 from ..scene.fingerprint import SAME_SAVED_POSE, THUMBNAIL_SIZE, Content, Fingerprint, MismatchError, require_match
 
 if TYPE_CHECKING:  # the sampler imports with torch alone, and a scene needs more
@@ -76,7 +75,7 @@ class Take:
 
     def require_start_in(self, shot: "Shot") -> None:
         """Raise unless it has the shot's size, and its first image is a frame of the shot's scene."""
-        if shot.scene.playback.letterbox and find_letterbox(self.image[None]):
+        if (bars := shot.scene.playback.letterbox) and bars.are_in(self.image):
             raise MismatchError(
                 "The take has the clip's black bars in its picture, and this scene leaves them out. "
                 "Turn on keep_bars in the node that makes the scene."
