@@ -30,6 +30,8 @@ QUICK_TESTS = (
     "tests/tracking",
     "tests/scene",
     "tests/body/test_body_files.py",
+    "tests/render/test_save.py",
+    "tests/host/test_delivery.py",
     "tests/host/test_adapter.py",
     "tests/host/test_workflows.py",
 )

@@ -128,6 +128,7 @@ def save_result(
         if result.shot and passes != NO_PASSES:
             writer = _PassWriter(result, result.shot, stem, passes, kind == EXR_FRAMES)
             camera, playback = lens_with_bars(result.shot.camera, result.shot.scene), result.playback
-            save_camera(camera, partial / f"{name}_camera", "chan", float(playback.frame_rate), playback.first_number)
+            timing = float(playback.frame_rate), playback.first_number
+            save_camera(camera, partial / f"{name}_camera", "chan", *timing, origin=result.shot.scene.origin)
         _write(result, stem, kind, writer, progress)
     return sorted(folder.iterdir())
