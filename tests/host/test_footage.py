@@ -78,7 +78,8 @@ def test_corners_stay_in_the_corners_and_a_circle_stays_round(server, shoot, new
         clip = encode(new(".mkv"), chart(size)[None].repeat(2, 1, 1, 1), "-c:v", "ffv1", "-pix_fmt", "yuv444p")
     graph = shoot(clip, 2, move="roll", degrees_clockwise=90)
     first, rolled = graphs.render(server, graph, draft=True).frames
-    assert first.shape == (*size[::-1], 3) and graphs.render(server, graph).frames.shape == (2, *first.shape)
+    even = (side + side % 2 for side in size[::-1])  # H.264 that plays everywhere has no odd sizes
+    assert first.shape == (*even, 3) and graphs.render(server, graph).frames.shape == (2, *first.shape)
     corners = first[[0, 0, -1, -1], [0, -1, 0, -1]].int()
     assert (corners - torch.tensor([RED, GREEN, BLUE, YELLOW])).abs().max() < 12
     for frame in (first, rolled):

@@ -17,6 +17,7 @@ SUBCELLS = 3  # values of depth along each side of a cell
 OBJECT_CELLS = 16  # how many cells a moving region may grow over the object that it is part of
 BLACK_OFFSET = 0.02  # added to both colours of a ratio, so that noise in the blacks does not set the exposure
 GAIN_RANGE = (0.7, 1.4)  # half a stop each way; a larger ratio is more likely a mismatch than a change of exposure
+SOLID_LEVEL = 0.8  # of the way from the back of an outline to its front, from which a cell lies on the nearer surface
 OUTLINE_MARGIN = 4 * DEPTH_MARGIN  # the range of inverse depth round a cell that marks an outline and not a slope
 
 
@@ -85,7 +86,9 @@ def moving_cells(own: Thumbnail, found: Comparison, weights: Tensor) -> Tensor:
     votes = ((found.disputed.float() - found.agreed.float()) * weights[:, None, None]).sum(0, keepdim=True)
     on_outline = own.nearest > own.farthest * (1 + OUTLINE_MARGIN)  # where a cell's colour is a mixture
     # A cell on a blurred edge floats between two surfaces, so other frames see past it though nothing has moved.
-    is_solid = own.inverse_depth > own.nearest * (1 - DEPTH_MARGIN)
-    moving = (found.seen_through.any(0, keepdim=True) & is_solid) | ((votes > 0) & ~on_outline)
+    # It counts only beside a solid cell that has, as on the side of a moving box.
+    is_solid = ~on_outline | (own.inverse_depth > own.farthest.lerp(own.nearest, SOLID_LEVEL))
+    seen_through = found.seen_through.any(0, keepdim=True)
+    moving = (seen_through & dilate(seen_through & is_solid, 2)) | ((votes > 0) & ~on_outline)
     # The middle of a slow thing is never uncovered, so follow it in from its edges.
     return grow_over_object(moving, own.inverse_depth, OBJECT_CELLS, OBJECT_CELLS)

@@ -19,6 +19,7 @@ FLAT_THICKNESS = 0.75  # a flat-fronted object is taken to be this deep, as a fr
 # Factors on an outline's error where it covers and where it uncovers background. Only the first hides real pixels.
 ERROR_CLOSING, ERROR_OPENING = 1.5, 0.3
 MAX_TRIM = 3  # source pixels that may be cut from an object's rim
+SHRUNK_REACH = 0.45  # target pixels: a source pixel reaches just over a half when the picture keeps its size
 GUARD = 0.5  # the background that is dropped round a silhouette, as a fraction of its likely error
 # Each pair is a fraction along a run of pixels, and a circle's diameter over its chord at that fraction. The second
 # probe is near the outline, so it stays within an object that touches a larger one.
@@ -154,8 +155,9 @@ def resolve_outlines(
     span = extent.clamp(max=MAX_COVERED)
     under = (projected(far, outwards), projected(far / (1 + COVERED_DEPTH * span / focal), -outwards * span))
     _draw_strips(buffer, *under, (reach_u, reach_v), frame, sliding & (outwards.abs() == 1))
-    # However small the error, the outermost pixel is mixed with a background that is no longer beside it.
-    trimmed, inwards = runs(error.int().maximum((sliding & (extent * MAX_TRIM_FRACTION >= 1)).int()))
+    # Where the picture shrinks, a target pixel on the rim takes in background that is no longer beside it.
+    is_mixed = sliding & (reach_u < SHRUNK_REACH) & (reach_v < SHRUNK_REACH) & (extent * MAX_TRIM_FRACTION >= 1)
+    trimmed, inwards = runs(error.int().maximum(is_mixed.int()))
     # A network's outline is often a pixel or two inside the object's, which leaves its colours on the background.
     spoilt, beyond = runs(
         ((gap > MIN_SLIDE).int() + (gap > WIDE_GAP) * (surface.guessed.take(front) | surface.is_estimated)).int()
