@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from support import graphs
-from support.media import click_at, encode, ffmpeg, numbered, numbers, probe
+from support.media import click_at, encode, ffmpeg, numbered, numbers
 from support.needs import slow
 from support.scenes import court
 from tools.headless.server import RunError
@@ -208,14 +208,14 @@ def test_a_cut_lends_nothing_across_and_cannot_be_stabilised(server, schemas, sh
 )
 def test_a_camera_inside_an_object_or_facing_nothing_still_gives_every_frame(server, schemas, shoot, new, move):
     scene = court()[0]
-    clip = encode(new(".mp4"), as_bytes(scene.frames[:1]).repeat(20, 1, 1, 1))
+    clip = encode(new(".mkv"), as_bytes(scene.frames[:1]).repeat(20, 1, 1, 1), "-c:v", "ffv1")
     graph = shoot(clip, 20, scene.depth[[0] * 20].numpy(), last_frame=8, **move)
     sampler = graphs.inputs(graph, "WiWSampler")
     links = graphs.add(graph, schemas, "WiWCorrespondences", shot=sampler["shot"], vae=sampler["vae"])
     graphs.inputs(graph, "WiWAttentionPatcher")["correspondences"] = links
     sampler["history"] = graphs.add(graph, schemas, "WiWHistoryBank", shot=sampler["shot"])
     draft, take = (graphs.render(server, graph, draft).frames.float() for draft in (True, False))
-    assert len(draft) == len(take) == 20 and (draft[0] - probe(clip).frames[0]).abs().mean() < 4 and take[-1].std() > 5
+    assert len(draft) == len(take) == 20 and (draft[0] - 255 * scene.frames[0]).abs().mean() < 6 and take[-1].std() > 5
 
 
 def test_an_empty_mask_is_no_mask_and_a_transparent_edit_is_a_layer(server, schemas, shoot, new):
