@@ -25,6 +25,12 @@ def takes_of(server, graph, schemas, sampler, prefix, report=lambda kind, data: 
     return latents, shown[sampler]["text"][0] if sampler in shown else "", f"{name} [output]"
 
 
+def forget(server):
+    """The server empties its cache between jobs, so a job of no account makes sure that it has."""
+    server.request("/free", {"unload_models": True, "free_memory": True})
+    server.run({"nothing": {"class_type": "PreviewAny", "inputs": {"source": 0}}})
+
+
 def journals(server):
     return list(server.base.glob("user/__cache/world-in-world/job-*"))
 
@@ -48,16 +54,16 @@ def test_a_cancelled_run_resumes_with_the_same_result(server, schemas, explore):
     with pytest.raises(RunError, match="cancelled"):
         takes_of(server, explore, schemas, sampler, "stopped", cancel)
     assert len(journals(server)) == len(before) + 1
-    server.request("/free", {"unload_models": True, "free_memory": True})
+    forget(server)
     resumed, report, _ = takes_of(server, explore, schemas, sampler, "resumed")
     assert "Resumed after chunk" in report
     previews.clear()
-    server.request("/free", {"unload_models": True, "free_memory": True})
+    forget(server)
     again, report, _ = takes_of(server, explore, schemas, sampler, "again", cancel)
     assert "Resumed after chunk 10 of 10" in report and not previews and torch.equal(again, resumed)
     for folder in journals(server):
         shutil.rmtree(folder)
-    server.request("/free", {"unload_models": True, "free_memory": True})
+    forget(server)
     unbroken, report, _ = takes_of(server, explore, schemas, sampler, "unbroken")
     assert "Resumed" not in report
     assert torch.equal(resumed, unbroken) or (server.has_gpu() and (resumed - unbroken).norm() < 0.02 * unbroken.norm())

@@ -23,6 +23,7 @@ LEFT_OUT = (
     "WiWLoadGaussians",
     "WiWCameraFromViewer",
 )
+OWN_FILES = ("wiw_sample", "court.mp4")
 SMALL = {
     "megapixels": 0.005,
     "resolution": 140,
@@ -41,6 +42,8 @@ FAIR_REFUSALS = (
     r"is in colour, but is neither",
     r"Tracking is lost at frame",
     r"it has no camera",
+    r"cannot be read as a mask",
+    r"straight from Draft or Finish",
     r"scale cannot be fitted",
     r"The warp input has a body or a Source View",
 )
@@ -50,6 +53,10 @@ def widget(choose, name, kind, settings):
     default = default_value(kind, settings)
     if name in SMALL:
         return SMALL[name]
+    if name == "smplx_model":
+        return "none"
+    if name in ("name", "file") and kind == "COMBO":  # other tests leave files on the server, in no fixed order
+        return choose.choice([each for each in settings["options"] if each.startswith(OWN_FILES)] or ["missing"])
     if kind in ("COMBO", DYNAMIC_COMBO) and settings["options"] and name != "attention":
         option = choose.choice(settings["options"])
         return option["key"] if kind == DYNAMIC_COMBO else option

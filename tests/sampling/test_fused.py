@@ -32,6 +32,8 @@ def test_only_a_compiled_function_that_agrees_is_used(monkeypatch, compiled, exp
 
 def test_every_fused_function_is_one_graph(monkeypatch, device):
     """Traced whole, though not built into kernels, which takes minutes on a CPU."""
+    if device.type not in module.COMPILED_DEVICES:
+        pytest.skip("nothing is compiled for the stand-in GPU")
     job, compile_, traced = tiny_job(1, blocks=2), torch.compile, set()
 
     def trace(function, **options):

@@ -75,6 +75,8 @@ class EveryWorkflow(AnyNvidiaCard):
     @pytest.mark.slow
     @OTHER_WORKFLOWS
     def test_draft_and_take(self, server, schemas, name):
+        if (name, self.mode) == ("motion_transfer", "static"):
+            pytest.skip("it takes minutes, and uses the GPU as orbit_person does; dynamic VRAM runs it")
         graph = short(name, schemas)
         draft, take = (graphs.render(server, graph, draft).frames for draft in (True, False))
         assert draft.shape == take.shape and draft.shape[1:] == (360, 640, 3) and not torch.equal(draft, take)

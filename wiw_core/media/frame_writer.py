@@ -17,6 +17,7 @@ from .video_writer import rgb_frame
 def write_png(file: Path, image: Tensor, tags: ColourTags) -> None:
     frame = rgb_frame(image, tags.deep)
     codec = av.VideoCodecContext.create("png", "w")
+    codec.options = {"compression_level": "1", "pred": "sub"}  # several times as fast as the default
     codec.width, codec.height = frame.width, frame.height
     codec.pix_fmt = frame.format.name.replace("le", "be")
     if tags.is_mapped:  # other pictures go untagged, since viewers take those for sRGB
