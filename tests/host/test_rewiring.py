@@ -42,6 +42,7 @@ FAIR_REFUSALS = (
     r"is in colour, but is neither",
     r"Tracking is lost at frame",
     r"it has no camera",
+    r"the depth (looks|may be) inverted",
     r"cannot be read as a mask",
     r"straight from Draft or Finish",
     r"scale cannot be fitted",
