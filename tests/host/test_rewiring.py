@@ -42,6 +42,7 @@ FAIR_REFUSALS = (
     r"is in colour, but is neither",
     r"Tracking is lost at frame",
     r"it has no camera",
+    r"is not the shape of the clip",
     r"the depth (looks|may be) inverted",
     r"cannot be read as a mask",
     r"straight from Draft or Finish",
@@ -117,6 +118,7 @@ def test_any_wiring_runs_or_ends_in_a_message_of_ours(server, seed):
         if node["class_type"] != "SaveVideo"
     ]
     names, ran = sorted(name for name in schemas if name.startswith("WiW") and name not in LEFT_OUT), 0
+    unfair = []
     for name in choose.choices(names, k=80):
         if (inputs := wiring(choose, schemas[name]["input"], made)) is None:
             continue
@@ -130,5 +132,7 @@ def test_any_wiring_runs_or_ends_in_a_message_of_ours(server, seed):
             for failure in (
                 data for kind, data in messages if kind == "execution_error" and data["node_id"] in (key, end)
             ):
-                assert is_fair(failure), f"{error}\n{inputs}\n{''.join(failure['traceback'][-3:])}"
+                if not is_fair(failure):
+                    unfair.append(f"{error}\n{inputs}\n{''.join(failure['traceback'][-3:])}")
+    assert not unfair, "\n".join(unfair)
     assert ran > 30
