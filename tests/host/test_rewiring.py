@@ -42,6 +42,7 @@ FAIR_REFUSALS = (
     r"is in colour, but is neither",
     r"Tracking is lost at frame",
     r"it has no camera",
+    r"are not a range within the shot",
     r"is not the shape of the clip",
     r"the depth (looks|may be) inverted",
     r"cannot be read as a mask",
