@@ -14,7 +14,7 @@ from ..wiw_core.camera.formats.solvers import from_viewer
 from ..wiw_core.camera.formats.text import ROTATION_ORDERS
 from ..wiw_core.camera.poses import pose
 from ..wiw_core.scene.bars import lens_with_bars
-from ..wiw_core.scene.conform import ORIGINS, Origin, as_source, as_target, tie_target
+from ..wiw_core.scene.conform import ORIGINS, Origin, as_source, tie_target
 from ..wiw_core.scene.shot import Shot
 from . import host
 from .camera import base_input
@@ -142,7 +142,9 @@ class CameraFromViewer(io.ComfyNode):
         track, target = from_viewer(camera_info)
         distance = subject_distance or float(np.linalg.norm(track.camera.c2w[0, :3, 3].numpy() - target))
         front = pose(torch.eye(3).double(), torch.from_numpy(target - (0, 0, distance)))
-        tied = as_target(track, scene, camera, "ride on the source camera", subject_distance=distance, reference=front)
+        tied = tie_target(
+            track, scene, camera, "ride on the source camera", subject_distance=distance, reference=front
+        ).camera
         return io.NodeOutput(tied)
 
 

@@ -13,7 +13,7 @@ import folder_paths
 from ...wiw_core.backbone.catalogue import ModelSource
 from ...wiw_core.backbone.files import find_checkpoints
 from ...wiw_core.files import atomic_write
-from ...wiw_core.media.sequence import FRAME_SUFFIXES, is_pattern, sequences_among
+from ...wiw_core.media.sequence import FRAME_SUFFIXES, existing, sequences_among
 
 MODEL_FOLDER, SMPLX_FOLDER = "diffusion_models", "smplx"
 LEGACY_FOLDERS = ("unet", "clip")  # older names, which the host still searches, and may list first
@@ -120,7 +120,7 @@ def download_folder(source: ModelSource) -> Path:
 
 def fingerprint(path: Path) -> list[tuple[str, int, int]]:
     """Changes whenever the file, or any file in the folder, does. A pattern stands for its folder."""
-    path = path.parent if is_pattern(path) else path
+    path = existing(path)
     files = sorted(path.iterdir()) if path.is_dir() else [path]
     return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
 

@@ -18,7 +18,7 @@ from wiw_core import read_camera
 from wiw_core.camera.formats import files_read, read_track
 from wiw_core.camera.formats.numbering import in_words, order_images
 from wiw_core.camera.formats.text import chan_text
-from wiw_core.scene.conform import as_target, tie_target
+from wiw_core.scene.conform import tie_target
 
 CASES = Path(__file__).parents[1] / "cases/cameras"
 C2W = random_poses(5, 3).numpy()
@@ -26,7 +26,7 @@ W2C, K, LENS = np.linalg.inv(C2W), np.array([[80, 0, 33], [0, 81, 17], [0, 0, 1.
 
 
 def on_clip(path, frames=5, **options):
-    return as_target(read_track(path), wall(frames, (64, 36)), **options)
+    return tie_target(read_track(path), wall(frames, (64, 36)), **options).camera
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from wiw_core.camera.formats.placement import place
 from wiw_core.camera.formats.track import make_track
 from wiw_core.camera.poses import between
 from wiw_core.camera.retime import change_speed, freeze, reverse
-from wiw_core.scene.conform import as_source, as_target
+from wiw_core.scene.conform import as_source, tie_target
 from wiw_core.scene.shot import set_up_shot
 
 
@@ -26,17 +26,17 @@ def elsewhere(c2w, unit):
 def test_a_path_from_another_world_unit_and_length_lands_on_the_scene():
     scene, fine = wall(5, depth=4.0), wall(17, depth=4.0)
     track = make_track(elsewhere(moved(fine, "orbit", degrees_right=30).c2w, 100))
-    assert as_target(track, scene, subject_distance=400).matches(moved(scene, "orbit", degrees_right=30))
+    assert tie_target(track, scene, subject_distance=400).camera.matches(moved(scene, "orbit", degrees_right=30))
     with pytest.raises(ValueError, match="Give subject_distance"):
-        as_target(track, scene)
+        tie_target(track, scene)
     with pytest.raises(ValueError, match="17 poses and the shot 5 frames"):
-        as_target(track, scene, length="one pose a frame")
+        tie_target(track, scene, length="one pose a frame")
 
 
 def test_a_path_can_ride_on_a_moving_source():
     scene = court()[0]
     track = make_track(torch.cat((torch.eye(4)[None], offset(wall().camera, (0.5, 0, 0)).c2w)).numpy())
-    camera = as_target(track, scene, origin="ride on the source camera")
+    camera = tie_target(track, scene, origin="ride on the source camera").camera
     assert between(scene.camera.c2w, camera.c2w)[1, :3, 3].tolist() == pytest.approx([0.5, 0, 0], abs=1e-5)
 
 
@@ -44,7 +44,9 @@ def test_a_path_can_ride_on_a_moving_source():
 def test_a_saved_camera_loads_as_itself_in_any_shape(tmp_path, kind):
     scene = wall(5, (48, 80))
     camera = moved(scene, "dolly-zoom", camera=offset(scene.camera, (0.3, 0, 0), (0, 0.1, 0)), distance_in=0.3)
-    found = as_target(read_track(save_camera(camera, tmp_path / "a", kind, 24)), scene, origin="keep the file's world")
+    found = tie_target(
+        read_track(save_camera(camera, tmp_path / "a", kind, 24)), scene, origin="keep the file's world"
+    ).camera
     torch.testing.assert_close(found.c2w, camera.c2w, atol=1e-5, rtol=0)
     torch.testing.assert_close(found.intrinsics, camera.intrinsics, atol=1e-2, rtol=0)
 
@@ -82,8 +84,8 @@ def test_a_saved_path_is_the_same_shot_with_the_defaults(tmp_path, kind, shot, o
     moving = moved(scene, "dolly-zoom", camera=offset(scene.camera, (0.3, 0.1, 0), (0.2, 0.1, 0.3)), distance_in=0.3)
     camera = SHOTS[shot](moving)
     track = read_track(save_camera(camera, tmp_path / "a", kind, 23.976, 1001, order))
-    assert as_target(track, scene).matches(camera)
-    restarted = as_target(track, scene, origin="start at the source camera")
+    assert tie_target(track, scene).camera.matches(camera)
+    restarted = tie_target(track, scene, origin="start at the source camera").camera
     torch.testing.assert_close(restarted.c2w[0], scene.camera.c2w[int(camera.time[0])])
 
 
@@ -95,7 +97,9 @@ def test_other_programs_see_only_their_own_format(tmp_path):
     folder = save_camera(camera, tmp_path / "c", "poses.npy", 24)
     assert np.array_equal(np.load(folder / "poses.npy"), camera.c2w.numpy())
     np.save(folder / "intrinsics.npy", np.load(folder / "intrinsics.npy") * [2, 2, 1, 1])
-    assert as_target(read_track(folder), trucking(5)).intrinsics[0, 0] == pytest.approx(2 * camera.intrinsics[0, 0])
+    assert tie_target(read_track(folder), trucking(5)).camera.intrinsics[0, 0] == pytest.approx(
+        2 * camera.intrinsics[0, 0]
+    )
 
 
 def numbered(numbers, kind="images"):
@@ -158,7 +162,7 @@ def test_a_matchmove_in_map_coordinates_is_precise_and_paths_go_back_to_its_worl
     assert scene.camera.c2w[:, 0, 3].diff().numpy() == pytest.approx(0.05, abs=1e-6)
     saved = save_camera(scene.camera, tmp_path / "a", kind, 24, origin=scene.origin)
     torch.testing.assert_close(read_camera(saved).c2w, c2w, atol=1e-6, rtol=0)
-    assert as_target(read_track(saved), scene).matches(scene.camera)
+    assert tie_target(read_track(saved), scene).camera.matches(scene.camera)
 
 
 def test_a_script_can_use_a_far_path_as_it_is():

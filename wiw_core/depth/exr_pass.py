@@ -6,9 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..media.exr import read_exr
+from ..media.exr import HALF_MAX, read_exr
 
-HALF_MAX = 65504  # where a renderer's sky lands in a file of half floats
 COLOURS = ("R", "G", "B", "Y", "V")
 
 
@@ -45,5 +44,5 @@ def read_depth_pass(path: Path) -> np.ndarray:
     pixels = np.stack([channels[name] for name in _depth_names(path, list(channels))], axis=-1)
     if "A" in channels and not np.nan_to_num(pixels).any() and np.fmax.reduce(channels["A"], axis=None) > 1:
         pixels = channels["A"][..., None]  # no matte is above 1, so the depth was shuffled into the alpha
-    pixels[pixels == HALF_MAX] = np.inf
+    pixels[pixels == HALF_MAX] = np.inf  # where a renderer's sky lands in a file of half floats
     return without_blank_channels(pixels)

@@ -15,6 +15,7 @@ from ..files import reading
 from ..images import stack_frames
 from ..limits import MAX_FRAMES, require_within_limits
 from ..media.decoder import count_frames, decode, displayed
+from ..media.sequence import existing
 from ..progress import SILENT, Progress
 from .archives import CONFIDENCE_NAMES, as_a_networks, depth_file, has_poses, vipe_poses, with_cameras
 from .arrays import NAMES, DepthArray
@@ -22,7 +23,7 @@ from .colour_maps import Decoder
 from .exr_pass import read_depth_pass, without_blank_channels
 from .layout import STRONG_TINT, Layout, find_layout
 from .maps import DepthKind, DepthMaps, compact, grey
-from .pictures import ARRAY_SUFFIXES, existing, holds_images, image_files, read_picture
+from .pictures import ARRAY_SUFFIXES, holds_images, image_files, read_picture
 
 PNG_UNITS_PER_METRE = 1000
 EXR_SKY = 1e9  # renderers write 1e10 or so where a ray hits nothing

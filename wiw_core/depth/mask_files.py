@@ -16,13 +16,14 @@ from torch import Tensor
 from ..files import reading
 from ..images import stack_frames
 from ..limits import MAX_FRAMES, require_within_limits
-from ..media.decoder import count_frames, decode, displayed, has_alpha, is_deep
+from ..media.decoder import count_frames, decode, displayed, has_alpha, is_deep, square_pixel_size
 from ..media.exr import read_exr
+from ..media.sequence import existing
 from ..progress import SILENT, Progress
 from .arrays import DepthArray
 from .maps import compact
 from .mask_levels import BYTE, WHITE, Ramp, Survey, brightest
-from .pictures import ARRAY_SUFFIXES, existing, holds_images, image_files, read_picture
+from .pictures import ARRAY_SUFFIXES, holds_images, image_files, read_picture
 
 MaskChannel = Literal["auto", "alpha", "brightness", "red", "green", "blue"]
 MASK_CHANNELS: tuple[MaskChannel, ...] = get_args(MaskChannel)
@@ -78,7 +79,7 @@ def _image(path: Path) -> Picture:
 
 
 def _video_picture(frame: av.VideoFrame, stream: av.VideoStream) -> Picture:
-    size = round(frame.width * (stream.sample_aspect_ratio or 1)), frame.height
+    size = square_pixel_size(frame, stream)
     if frame.format.name.startswith("gray"):
         return _split(displayed(frame, size, "gray16le" if is_deep(frame) else "gray")[..., None])
     formats = ("rgba", "rgba64le") if has_alpha(frame) or frame.format.has_palette else ("rgb24", "rgb48le")

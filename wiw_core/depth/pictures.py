@@ -14,7 +14,7 @@ from PIL import Image
 
 from ..files import require_space
 from ..limits import require_within_limits
-from ..media.sequence import FRAME_SUFFIXES, FrameSequence, find_sequence, is_pattern
+from ..media.sequence import FRAME_SUFFIXES, FrameSequence, find_sequence
 
 IMAGE_SUFFIXES = (*FRAME_SUFFIXES, ".bmp", ".webp")
 ARRAY_SUFFIXES = (".npy", ".npz")
@@ -29,11 +29,6 @@ UPRIGHT = {2: (True, 0), 3: (False, 2), 4: (True, 2), 5: (True, 1), 6: (False, 3
 def holds_images(path: Path) -> bool:
     """Whether `image_files` reads it: a folder, a pattern, a zip of frames or one image."""
     return path.is_dir() or path.suffix.lower() in (*IMAGE_SUFFIXES, ".zip")
-
-
-def existing(path: Path) -> Path:
-    """What must exist for `path` to be read, which for a pattern is its folder."""
-    return path.parent if is_pattern(path) else path
 
 
 def _unpack(path: Path, folder: Path) -> None:

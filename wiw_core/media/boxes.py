@@ -50,11 +50,6 @@ class Box(NamedTuple):
         box = self.within(size_of(maps))
         return maps[:, box.rows, box.columns]
 
-    def part(self, inner: "Box") -> "Box":
-        """Where `inner`, a box in the picture that this one cuts out, lies in the whole."""
-        left, top = self.left + inner.left, self.top + inner.top
-        return Box(left, top, left + inner.size[0], top + inner.size[1], self.whole)
-
     def within(self, size: Size) -> "Box":
         """The same part of the picture, when the whole is resized to `size`."""
         x, y = size[0] / self.whole[0], size[1] / self.whole[1]

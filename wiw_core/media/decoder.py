@@ -178,6 +178,10 @@ def _upright(pixels: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
     return np.ascontiguousarray(pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1])
 
 
+def square_pixel_size(frame: av.VideoFrame, stream: av.VideoStream) -> Size:
+    return round(frame.width * (stream.sample_aspect_ratio or 1)), frame.height
+
+
 def displayed(frame: av.VideoFrame, size: Size, pixel_format: str) -> np.ndarray:
     """The frame with square pixels at `size`, then turned upright."""
     # PyAV 16 ignores the frame's own matrix and range unless the conversion names them.

@@ -10,6 +10,7 @@ from ..grid import Size
 from ..libraries import format_library
 from ..limits import require_within_limits
 
+HALF_MAX = 65504  # the largest half float
 COLOUR_PARTS = ("rgba", "rgb", "beauty", "color", "c")  # what programs call the picture in a file of several parts
 
 

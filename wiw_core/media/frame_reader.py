@@ -19,7 +19,7 @@ from .exr import read_exr
 from .footage import HELD_BYTES, Footage, footage_of, for_scene
 from .pictures import colour_tags, stored
 from .playback import Playback, exact_rate
-from .sequence import FRAME_SUFFIXES, find_sequence, is_pattern
+from .sequence import FRAME_SUFFIXES, existing, find_sequence, is_pattern
 from .timecode import Timecode
 
 # Renderers name the layer of their finished picture so, when a file has no plain R, G and B.
@@ -30,7 +30,7 @@ Still = tuple[Tensor, ColourTags, dict[str, Any]]  # the picture, its colours, a
 
 def is_sequence(path: Path) -> bool:
     """A folder of frames, a pattern such as shot.####.exr, or one EXR."""
-    return path.is_dir() or path.suffix.lower() == ".exr" or (is_pattern(path) and not path.exists())
+    return path.is_dir() or path.suffix.lower() == ".exr" or is_pattern(path)
 
 
 def _exr(file: Path) -> Still:
@@ -71,7 +71,7 @@ def read_sequence(
     path: Path, frame_rate: float | None = None, first: int = 0, count: int = 0, progress: Progress = SILENT
 ) -> Footage:
     """`count` frames (0 is all) after skipping `first`. With no `frame_rate`, it is the files' own, or 24."""
-    with reading(path.parent if is_pattern(path) and not path.exists() else path, "a clip"):
+    with reading(existing(path), "a clip"):
         sequence = find_sequence(path, FRAME_SUFFIXES)
         if not (files := sequence.files[first : first + count if count else None]):
             raise ValueError(f"it has only {len(sequence.files)} frames")

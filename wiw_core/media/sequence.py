@@ -195,6 +195,11 @@ def sequences_among(files: Iterable[Path]) -> list[str]:
     return sorted(names[0].pattern(-1) if len(names) > 1 else names[0].file.name for names in groups.values())
 
 
+def existing(path: Path) -> Path:
+    """What must exist for `path` to be read, which for a pattern is its folder."""
+    return path.parent if is_pattern(path) else path
+
+
 def find_sequence(path: Path, suffixes: Collection[str] = FRAME_SUFFIXES) -> FrameSequence:
     """The frames in a folder, those that match a pattern, or one file alone.
 

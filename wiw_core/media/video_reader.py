@@ -16,7 +16,18 @@ from torch import Tensor
 from ..grid import Size
 from ..limits import MAX_FRAMES, require_within_limits
 from ..progress import SILENT, Progress
-from .decoder import Decoded, Source, count_frames, decode, decode_from, name_of, opened, picture_stream, stated_rates
+from .decoder import (
+    Decoded,
+    Source,
+    count_frames,
+    decode,
+    decode_from,
+    name_of,
+    opened,
+    picture_stream,
+    square_pixel_size,
+    stated_rates,
+)
 from .footage import HELD_BYTES, Footage, footage_of, for_scene
 from .frame_reader import is_sequence, read_sequence
 from .pictures import colour_tags, stored
@@ -149,7 +160,7 @@ def read_video(
     for time, frame, stream in itertools.islice(wanted, max_frames or None):
         progress.check()
         if not times:
-            size, rates = (round(frame.width * (stream.sample_aspect_ratio or 1)), frame.height), stated_rates(stream)
+            size, rates = square_pixel_size(frame, stream), stated_rates(stream)
             example, tags = stored(frame, size), colour_tags(frame, stream)
             frame_bytes, is_avi = for_scene(example, tags).nbytes, stream.container.format.name == "avi"
         times.append(time)

@@ -12,6 +12,7 @@ from ..camera.formats.export import save_camera
 from ..files import atomic_write
 from ..media.colour import LINEAR
 from ..media.delivery import Carried, delivered, unmoved, video_tags
+from ..media.exr import HALF_MAX
 from ..media.footage import Footage
 from ..media.frame_writer import write_exr, write_png, write_wavs
 from ..media.playback import Playback
@@ -25,7 +26,6 @@ PRORES, PNG_FRAMES, EXR_FRAMES = "ProRes", "PNG frames", "EXR frames"
 VIDEO_FORMATS = {"ProRes 422 HQ": PRORES_422, "ProRes 4444": PRORES_4444, "lossless video": LOSSLESS, "H.264": H264}
 FORMATS = (PRORES, *list(VIDEO_FORMATS)[:-1], PNG_FRAMES, EXR_FRAMES, "H.264")
 NO_PASSES, AS_LAYERS, AS_SEQUENCES = PASS_FORMS = ("none", "EXR layers", "EXR sequences")
-MAX_HALF = 65504
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +105,7 @@ def _write(result: Result, stem: Path, kind: str, writer: _PassWriter | None, pr
         if kind == PNG_FRAMES:
             write_png(_numbered(stem, playback, number, ".png"), image, tags)
             continue
-        channels = dict(zip("RGBA", image.clamp(max=MAX_HALF).half().unbind(-1)))
+        channels = dict(zip("RGBA", image.clamp(max=HALF_MAX).half().unbind(-1)))
         more, attributes = (writer.channels, writer.attributes) if writer else ({}, {})
         write_exr(_numbered(stem, playback, number, ".exr"), channels | more, playback, number, **attributes)
     write_wavs(stem, playback, result.frames)

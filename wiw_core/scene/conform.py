@@ -106,19 +106,6 @@ def tie_target(
     return Placed(tied, (*notes, *placing))
 
 
-def as_target(
-    track: CameraTrack,
-    scene: Scene,
-    base: Camera | None = None,
-    origin: Origin = "auto",
-    length: Length = "auto",
-    subject_distance: float = 0.0,
-    reference: Tensor | None = None,
-) -> Camera:
-    """The camera of `tie_target`, without its notes."""
-    return tie_target(track, scene, base, origin, length, subject_distance, reference).camera
-
-
 def _travel(camera: Camera, scene: Scene) -> Tensor:
     """[T, 3]: each position, as seen from the first pose after the scene's last break before it."""
     starts = [scene.unbroken(frame).start for frame in range(len(scene))]

@@ -18,7 +18,7 @@ from ..images import as_float, pick, size_of, within_area
 from ..media.frames import Frames
 from .calibrate import frame_pairs
 from .parallax import PairFit, fit_pair, parallax_evidence
-from .points import MIN_POINTS, Tracked, inverse_depth_at
+from .points import MIN_POINTS, Tracked, inverse_depth_at, shared
 
 # Focal lengths are in lengths of the picture's longer side. Inverse depth is disparity (0 to 1) plus the offset.
 FOCAL_RANGE = (0.25, 12.0)  # 127° to 5°
@@ -93,10 +93,8 @@ def _prior(focals: np.ndarray, offsets: np.ndarray, sky_odds: float) -> np.ndarr
 def _pair_fits(clip: Tracked, depth: Tensor | None, far: float, near: float) -> list[PairFit]:
     fits, size = [], np.array(clip.size)
     for first, second in frame_pairs(clip.tracks, PAIRS, MAX_GAP):
-        before, after = clip.tracks[first], clip.tracks[second]
-        _, here, there = np.intersect1d(before.ids, after.ids, assume_unique=True, return_indices=True)
-        uv = np.stack((before.uv[here], after.uv[there]))
-        inverse_depth = np.zeros(len(here)) if depth is None else inverse_depth_at(depth[first], uv[0], clip.size)
+        uv = shared(clip.tracks[first], clip.tracks[second])[1]
+        inverse_depth = np.zeros(uv.shape[1]) if depth is None else inverse_depth_at(depth[first], uv[0], clip.size)
         if (known := ~np.isnan(inverse_depth)).sum() >= 2 * MIN_POINTS:
             start, end = (uv[:, known] - size / 2) / size.max()
             fits.append(fit_pair(start, (inverse_depth[known] - far) / (near - far), end, 1 / size.max()))
